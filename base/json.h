@@ -1,0 +1,28 @@
+/* json.h - Jansson, and the few habits that all our JSON shares. */
+#ifndef BASE_JSON_H
+#define BASE_JSON_H
+
+#include <jansson.h>
+
+/* Nine digits keep a nanosecond of a sub-second step, and spare readers the binary noise. */
+#define JSON_STYLE JSON_REAL_PRECISION(9)
+
+/* A string from any bytes: what is not UTF-8 becomes '?'. JSON null for NULL. */
+json_t *json_from_text(const char *text);
+
+/* A real, or JSON null if the number is not finite. */
+json_t *json_from_number(double number);
+
+/* Both take over the new value and return the container. If either is NULL or memory runs out,
+ * they free both and return NULL, so that a whole build needs one check at its end. */
+json_t *json_push(json_t *array, json_t *item);
+json_t *json_put(json_t *object, const char *key, json_t *member);
+
+/* A member's value; "" or 0 if it is missing or of another type. */
+const char *json_text_at(const json_t *object, const char *key);
+double json_number_at(const json_t *object, const char *key);
+
+/* Writes an object of strings as "key=value key=value", and returns `text`. */
+const char *json_format_pairs(const json_t *object, char *text, size_t size);
+
+#endif

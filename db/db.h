@@ -1,0 +1,43 @@
+/* db.h - the cache file. Records go in and out as JSON objects, one member a column;
+ * docs/cache.md describes them. Every error names the file. */
+#ifndef DB_DB_H
+#define DB_DB_H
+
+#include "base/json.h"
+
+#include <autotune.h>
+#include <stdbool.h>
+
+typedef struct db db;
+
+/* `chosen`, else $AUTOTUNE_DB, else the XDG default. Free it with free(). */
+autotune_status db_locate(const char *chosen, char **path);
+
+/* Without `create`, a missing or blank file gives OK and NULL. A file that is not ours, or is
+ * newer than we are, is an error and is left alone. Lock waits end after `patience` seconds. */
+autotune_status db_open(const char *path, bool create, double patience, db **opened);
+void db_close(db *self);
+bool db_is_writable(db *self);
+
+/* Readers. A single record is NULL if there is none. */
+
+/* The newest finished entry for a key; one with these validators comes before any other. */
+autotune_status db_find_entry(db *self, const char *key, const json_t *validators, json_t **entry);
+autotune_status db_get_entry(db *self, int64_t id, json_t **entry);
+autotune_status db_list_entries(db *self, json_t **entries);
+autotune_status db_list_trials(db *self, int64_t id, json_t **trials);
+autotune_status db_list_misses(db *self, json_t **misses);
+autotune_status db_knows_executable(db *self, int64_t id, const char *executable, bool *known);
+
+/* Writers. Each is one transaction. */
+
+autotune_status db_begin_entry(db *self, const json_t *entry, int64_t *id);
+autotune_status db_put_trials(db *self, int64_t id, const json_t *trials);
+/* Makes the entry the answer for its key and validators, in place of any earlier one. */
+autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict,
+                                const char *executable);
+autotune_status db_delete_entry(db *self, int64_t id);
+autotune_status db_add_executable(db *self, int64_t id, const char *executable);
+autotune_status db_note_miss(db *self, const json_t *entry);
+
+#endif

@@ -1,0 +1,108 @@
+/* open.c - finding and opening the cache file. */
+#include "db/sql.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+autotune_status db_locate(const char *chosen, char **path) {
+    const char *cache_home = text_from_environment("XDG_CACHE_HOME");
+    const char *home = text_from_environment("HOME");
+    if (!chosen || !*chosen)
+        chosen = text_from_environment("AUTOTUNE_DB");
+    int length = 0;
+    *path = NULL;
+    if (chosen)
+        length = asprintf(path, "%s", chosen);
+    else if (cache_home && cache_home[0] == '/') /* XDG says to ignore a relative path */
+        length = asprintf(path, "%s/autotune/cache.db", cache_home);
+    else if (home)
+        length = asprintf(path, "%s/.cache/autotune/cache.db", home);
+    else
+        return FAIL(AUTOTUNE_ERROR_IO, "none of AUTOTUNE_DB, XDG_CACHE_HOME and HOME is set");
+    if (length >= 0)
+        return AUTOTUNE_OK;
+    *path = NULL;
+    return OUT_OF_MEMORY("a path");
+}
+
+static autotune_status make_folders(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        struct stat found;
+        *slash = '\0';
+        int cause = stat(path, &found) == 0 || mkdir(path, 0777) == 0 ? 0 : errno;
+        *slash = '/';
+        if (cause && cause != EEXIST)
+            return FAIL(AUTOTUNE_ERROR_IO, "%s: cannot make its folder: %s", path, strerror(cause));
+    }
+    return AUTOTUNE_OK;
+}
+
+/* SQLite takes a one-byte file for an empty database, and would write over it. */
+static autotune_status look_before_opening(const char *path, bool *missing) {
+    struct stat found;
+    *missing = stat(path, &found) != 0;
+    if (*missing && errno != ENOENT)
+        return FAIL(AUTOTUNE_ERROR_IO, "%s: %s", path, strerror(errno));
+    if (!*missing && (!S_ISREG(found.st_mode) || found.st_size == 1))
+        return FAIL(AUTOTUNE_ERROR_IO, "%s: not a database file", path);
+    return AUTOTUNE_OK;
+}
+
+/* The rollback journal, unlike WAL, works on network file systems and in read-only folders. */
+static autotune_status connect(db *self, bool create, double patience, bool *blank) {
+    if (create)
+        TRY(make_folders(self->path));
+    char *name = NULL; /* "./" keeps a name such as "file:x" or ":memory:" a plain file name */
+    if (asprintf(&name, "%s%s", self->path[0] == '/' ? "" : "./", self->path) < 0)
+        return OUT_OF_MEMORY("a path");
+    int flags = SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0);
+    int code = sqlite3_open_v2(name, &self->handle, flags, NULL);
+    free(name);
+    if (code != SQLITE_OK)
+        return sql_failure(self);
+    sqlite3_busy_timeout(self->handle, (int)ceil(1e3 * fmin(patience, 3600)));
+    TRY(sql_run(self, "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL", json_null(), NULL));
+    return schema_prepare(self, create, blank);
+}
+
+autotune_status db_open(const char *path, bool create, double patience, db **opened) {
+    *opened = NULL;
+    bool absent = false;
+    TRY(look_before_opening(path, &absent));
+    if (absent && !create)
+        return AUTOTUNE_OK;
+    db *self = calloc(1, sizeof *self);
+    if (!self)
+        return OUT_OF_MEMORY("the cache");
+    self->path = strdup(path);
+    autotune_status status =
+        self->path ? connect(self, create, patience, &absent) : OUT_OF_MEMORY("a path");
+    if (status == AUTOTUNE_OK && !absent)
+        *opened = self;
+    else
+        db_close(self);
+    return status;
+}
+
+void db_close(db *self) {
+    if (!self)
+        return;
+    sqlite3_close(self->handle);
+    free(self->path);
+    free(self);
+}
+
+bool db_is_writable(db *self) {
+    /* Only a write finds a read-only folder or a full disk. */
+    if (sql_begin(self) != AUTOTUNE_OK)
+        return false;
+    autotune_status status = sql_run(self, "PRAGMA user_version = 0", json_null(), NULL);
+    sqlite3_exec(self->handle, "ROLLBACK", NULL, NULL, NULL);
+    return status == AUTOTUNE_OK;
+}

@@ -1,0 +1,108 @@
+/* queries.c - reading and writing entries, trials and misses. */
+#include "db/sql.h"
+
+#include "base/error.h"
+
+#define ENTRY_WITH_TRIAL_COUNT                                                                     \
+    "SELECT *, (SELECT count(*) FROM trials WHERE entry = id) AS trials FROM entries "
+
+#define ADD_EXECUTABLE "INSERT OR IGNORE INTO executables VALUES (:id, :executable)"
+
+/* Parameters: a copy of `record`, if there is one, with an entry's id. */
+static json_t *with_id(const json_t *record, int64_t id) {
+    return json_put(record ? json_copy((json_t *)record) : json_object(), "id", json_integer(id));
+}
+
+static json_t *with_executable(const json_t *record, int64_t id, const char *executable) {
+    return json_put(with_id(record, id), "executable", json_string(executable));
+}
+
+autotune_status db_find_entry(db *self, const char *key, const json_t *validators, json_t **entry) {
+    return sql_row(self,
+                   "SELECT * FROM entries WHERE key = :key AND state = 'done' "
+                   "ORDER BY validators = :validators DESC, id DESC LIMIT 1",
+                   json_pack("{ss sO}", "key", key, "validators", validators), entry);
+}
+
+autotune_status db_get_entry(db *self, int64_t id, json_t **entry) {
+    return sql_row(self, ENTRY_WITH_TRIAL_COUNT "WHERE id = :id", with_id(NULL, id), entry);
+}
+
+autotune_status db_list_entries(db *self, json_t **entries) {
+    return sql_run(self, ENTRY_WITH_TRIAL_COUNT "ORDER BY id", json_null(), entries);
+}
+
+autotune_status db_list_trials(db *self, int64_t id, json_t **trials) {
+    return sql_run(self,
+                   "SELECT number, config, status, reason, started_s, step_ms, samples_ms "
+                   "FROM trials WHERE entry = :id ORDER BY number",
+                   with_id(NULL, id), trials);
+}
+
+autotune_status db_list_misses(db *self, json_t **misses) {
+    return sql_run(self, "SELECT * FROM misses ORDER BY count DESC, signature", json_null(),
+                   misses);
+}
+
+autotune_status db_knows_executable(db *self, int64_t id, const char *executable, bool *known) {
+    json_t *row = NULL;
+    TRY(sql_row(self, "SELECT 1 FROM executables WHERE entry = :id AND executable = :executable",
+                with_executable(NULL, id, executable), &row));
+    *known = row != NULL;
+    json_decref(row);
+    return AUTOTUNE_OK;
+}
+
+autotune_status db_begin_entry(db *self, const json_t *entry, int64_t *id) {
+    TRY(sql_run(self,
+                "INSERT INTO entries (key, state, signature, model_hash, device, ranks, space, "
+                "tolerances, validators, nested, timer, budget_s, baseline) "
+                "VALUES (:key, 'searching', :signature, :model_hash, :device, :ranks, :space, "
+                ":tolerances, :validators, :nested, :timer, :budget_s, :baseline)",
+                json_incref((json_t *)entry), NULL));
+    *id = sqlite3_last_insert_rowid(self->handle);
+    return AUTOTUNE_OK;
+}
+
+autotune_status db_put_trials(db *self, int64_t id, const json_t *trials) {
+    TRY(sql_begin(self));
+    autotune_status status = AUTOTUNE_OK;
+    for (size_t i = 0; i < json_array_size(trials) && status == AUTOTUNE_OK; i++)
+        status = sql_run(self,
+                         "INSERT OR REPLACE INTO trials (entry, number, config, status, reason, "
+                         "started_s, step_ms, samples_ms) VALUES (:id, :number, :config, :status, "
+                         ":reason, :started_s, :step_ms, :samples_ms)",
+                         with_id(json_array_get(trials, i), id), NULL);
+    return sql_end(self, status);
+}
+
+autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict,
+                                const char *executable) {
+    static const char sql[] =
+        "DELETE FROM entries WHERE state = 'done' AND (key, validators) = "
+        "(SELECT key, validators FROM entries WHERE id = :id);"
+        "DELETE FROM misses WHERE key = (SELECT key FROM entries WHERE id = :id);"
+        "UPDATE entries SET state = 'done', config = :config, baseline_ms = :baseline_ms, "
+        "best_ms = :best_ms, speedup = :speedup, speedup_ci = :speedup_ci, "
+        "finalists = :finalists, search_s = :search_s, break_even_steps = :break_even_steps, "
+        "complete = :complete, \"check\" = :check, check_note = :check_note, "
+        "checked_steps = :checked_steps WHERE id = :id;" ADD_EXECUTABLE;
+    TRY(sql_begin(self));
+    return sql_end(self, sql_run(self, sql, with_executable(verdict, id, executable), NULL));
+}
+
+autotune_status db_delete_entry(db *self, int64_t id) {
+    return sql_run(self, "DELETE FROM entries WHERE id = :id", with_id(NULL, id), NULL);
+}
+
+autotune_status db_add_executable(db *self, int64_t id, const char *executable) {
+    return sql_run(self, ADD_EXECUTABLE, with_executable(NULL, id, executable), NULL);
+}
+
+autotune_status db_note_miss(db *self, const json_t *entry) {
+    return sql_run(self,
+                   "INSERT INTO misses (key, signature, device, space) "
+                   "VALUES (:key, :signature, :device, :space) ON CONFLICT (key) "
+                   "DO UPDATE SET count = count + 1, last_seen = excluded.last_seen",
+                   json_incref((json_t *)entry), NULL);
+}

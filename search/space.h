@@ -1,0 +1,58 @@
+/* space.h - knobs, their values and the constraints between them. */
+#ifndef SEARCH_SPACE_H
+#define SEARCH_SPACE_H
+
+#include "base/error.h"
+#include "base/json.h"
+#include "search/expression.h"
+
+enum { SPACE_MOST_KNOBS = 4096, KNOB_MOST_VALUES = 4096 };
+
+typedef struct knob {
+    char *name;
+    char **values;
+    size_t value_count;
+    value *meanings; /* the values as expressions see them, once resolved */
+    int *choices;    /* the values left by pins, bans and shortlists, in the order to try them */
+    size_t choice_count;
+    expression condition; /* without a source: the knob always exists */
+} knob;
+
+typedef struct constraint {
+    expression rule;
+    int last_knob; /* it can be judged once this knob has a value */
+} constraint;
+
+struct autotune_space {
+    knob *knobs;
+    size_t knob_count;
+    constraint *constraints;
+    size_t constraint_count;
+    bool pinned;
+    value *scope; /* where a resolved space evaluates its expressions */
+    kept_error error;
+};
+
+/* Positions, or -1. */
+int space_find_knob(const autotune_space *space, const char *name);
+int knob_find_value(const knob *self, const char *text);
+int knob_find_choice(const knob *self, int value_index);
+
+/* Both fail with a message that lists what there is. */
+autotune_status space_need_knob(autotune_space *space, const char *name, knob **found);
+autotune_status knob_need_value(const knob *self, const char *text, int *found);
+
+/* Says which expression the current error is about. */
+autotune_status space_blame(autotune_status status, const char *source);
+
+/* A search's private copy of a space, with its names bound and its pins and bans applied. */
+autotune_status space_resolve(const autotune_space *declared, const char *pins,
+                              autotune_space **resolved);
+
+/* Narrows a resolved knob's choices to comma-separated values, unless that would leave none. */
+autotune_status knob_shortlist(knob *self, const char *values);
+
+/* The knobs with their choices, and the constraints: part of the cache key. NULL without memory. */
+json_t *space_to_json(const autotune_space *space);
+
+#endif

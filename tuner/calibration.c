@@ -1,0 +1,89 @@
+#include "tuner/calibration.h"
+
+#include "base/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+level level_of_type(autotune_type type) {
+    if (type == AUTOTUNE_BF16)
+        return LEVEL_BF16;
+    return type == AUTOTUNE_F16 ? LEVEL_FP16 : LEVEL_FP32;
+}
+
+level level_of_config(const json_t *config) {
+    static const struct {
+        const char *part;
+        level precision;
+    } names[] = {{"fp8", LEVEL_FP8},  {"float8", LEVEL_FP8}, {"e4m3", LEVEL_FP8},
+                 {"e5m2", LEVEL_FP8}, {"bf16", LEVEL_BF16},  {"bfloat", LEVEL_BF16},
+                 {"16", LEVEL_FP16},  {"half", LEVEL_FP16},  {"tf32", LEVEL_FP16},
+                 {"amp", LEVEL_BF16}, {"mixed", LEVEL_BF16}};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcasestr(json_text_at(config, "precision"), names[i].part))
+            return names[i].precision;
+    return LEVEL_FP32;
+}
+
+level level_coarser(level a, level b) {
+    return a > b ? a : b;
+}
+
+/* Half a unit in the last place, except for fp32: another order of summation costs far more than
+ * one rounding, and 2^-18 is what covered it on real networks. */
+double level_nudge(level precision) {
+    static const double sizes[LEVELS] = {0x1p-18, 0x1p-11, 0x1p-8, 0x1p-5, 0x1p-3};
+    return sizes[precision];
+}
+
+double norm_change(double norm, double expected_norm, double rounding) {
+    double larger = fmax(norm, expected_norm);
+    double smaller = fmin(norm, expected_norm) + rounding;
+    if (smaller >= larger)
+        return 0;
+    return smaller > 0 ? log(larger / smaller) : INFINITY;
+}
+
+difference whole_update(const reference *truth, size_t checkpoint, const difference *differences) {
+    difference whole = {0};
+    for (size_t i = checkpoint * truth->width; i < (checkpoint + 1) * truth->width; i++) {
+        if (!truth->expected[i].before || truth->expected[i].after->tolerance.set)
+            continue;
+        whole.norm = hypot(whole.norm, differences[i].norm);
+        whole.expected_norm = hypot(whole.expected_norm, differences[i].expected_norm);
+        whole.rounding = hypot(whole.rounding, differences[i].rounding);
+    }
+    return whole;
+}
+
+autotune_status calibration_start(calibration *self, const reference *truth) {
+    *self = (calibration){.spreads = calloc(CHECKPOINTS * truth->width, sizeof(spread))};
+    return self->spreads ? AUTOTUNE_OK : OUT_OF_MEMORY("the check's calibration");
+}
+
+static void widen(spread *self, const difference *seen) {
+    self->error = fmax(self->error, seen->error);
+    self->element = fmax(self->element, seen->worst[0].error);
+    self->norm_change =
+        fmax(self->norm_change, norm_change(seen->norm, seen->expected_norm, seen->rounding));
+    self->zero_run |= seen->zero_run.found;
+    for (size_t i = 0; i < MOST_OUTLIERS && seen->worst[i].found; i++)
+        self->restless[self->restless_count++] = seen->worst[i].index;
+}
+
+void calibration_add(calibration *self, const reference *truth, const difference *differences) {
+    for (size_t i = 0; i < CHECKPOINTS * truth->width; i++)
+        if (differences[i].not_finite.found)
+            return;
+    self->probes++;
+    for (size_t c = 0; c < CHECKPOINTS; c++) {
+        for (size_t i = c * truth->width; i < (c + 1) * truth->width; i++) {
+            widen(&self->spreads[i], &differences[i]);
+            if (truth->expected[i].before)
+                self->state_element[c] = fmax(self->state_element[c], self->spreads[i].element);
+        }
+        difference whole = whole_update(truth, c, differences);
+        self->update_change[c] = fmax(self->update_change[c],
+                                      norm_change(whole.norm, whole.expected_norm, whole.rounding));
+    }
+}

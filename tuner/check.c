@@ -1,0 +1,181 @@
+#include "tuner/check.h"
+
+#include "base/clock.h"
+#include "tuner/rules.h"
+#include "tuner/snapshot.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+const schedule short_schedule = {{1, 2, 3}};
+const schedule long_schedule = {{1, 15, 16}};
+
+/* Far enough that other values sit on a ReLU's edge; near enough to be the same workload. */
+static const double other_start_nudge = 0x1p-7;
+
+static size_t case_count(const checker *self) {
+    return CHECKPOINTS * self->truth.width;
+}
+
+autotune_status checker_open(checker *self, runner *run, schedule plan, double probing_seconds) {
+    *self = (checker){.run = run, .probing_seconds = probing_seconds};
+    TRY(reference_record(&self->truth, run, &run->saved, plan));
+    self->first_run = calloc(3 * case_count(self), sizeof(difference));
+    if (!self->first_run)
+        return OUT_OF_MEMORY("the check");
+    self->second_run = self->first_run + case_count(self);
+    self->probe_run = self->second_run + case_count(self);
+    return AUTOTUNE_OK;
+}
+
+void checker_close(checker *self) {
+    reference_free(&self->truth);
+    reference_free(&self->other_truth);
+    snapshot_free(&self->other_start);
+    snapshot_free(&self->before);
+    for (size_t i = 0; i < LEVELS; i++)
+        free(self->calibrations[i].spreads);
+    free(self->first_run);
+    *self = (checker){0};
+}
+
+static autotune_status calibrate(checker *self, level precision) {
+    calibration *target = &self->calibrations[precision];
+    if (target->spreads)
+        return AUTOTUNE_OK;
+    TRY(calibration_start(target, &self->truth));
+    /* With nothing to nudge, probes still show how well the baseline repeats. */
+    int most = snapshot_can_perturb(&self->run->saved) ? MOST_PROBES : FEWEST_PROBES;
+    nudge probe = {level_nudge(precision), &self->random};
+    double until = clock_seconds() + self->probing_seconds;
+    for (int i = 0; i < most && (i < FEWEST_PROBES || clock_seconds() < until); i++) {
+        bool unlike = false;
+        autotune_status status = reference_compare(&self->truth, self->run, self->run->baseline,
+                                                   &probe, &self->before, self->probe_run, &unlike);
+        if (status == AUTOTUNE_OK && !unlike)
+            calibration_add(target, &self->truth, self->probe_run);
+        else if (status != AUTOTUNE_OK && status != AUTOTUNE_ERROR_WORKLOAD)
+            return status;
+    }
+    return AUTOTUNE_OK;
+}
+
+static autotune_status calibrate_for(checker *self, const hearing *h) {
+    double timeout = self->run->timeout_seconds;
+    runner_limit_time(self->run, 0); /* the baseline's time is not the candidate's fault */
+    TRY(calibrate(self, LEVEL_FP32));
+    for (size_t i = 0; i < case_count(self); i++)
+        TRY(calibrate(self, rules_level(h, i)));
+    runner_limit_time(self->run, timeout);
+    return AUTOTUNE_OK;
+}
+
+static hearing hear(const checker *self, const reference *truth, const difference *differences,
+                    const json_t *config) {
+    hearing h = {.truth = truth, .calibrations = self->calibrations, .differences = differences};
+    h.knob = level_coarser(level_of_config(config), level_of_config(self->run->baseline));
+    for (size_t i = 0; i < truth->width; i++)
+        h.coarsest_type = level_coarser(h.coarsest_type, level_of_type(differences[i].type));
+    return h;
+}
+
+/* Whether a run breaks any of some rules, and if so explains the first. Given an `earlier` run,
+ * only what both break counts. */
+static bool convict(const hearing *h, unsigned rules, const hearing *earlier) {
+    for (size_t i = 0; i < CHECKPOINTS * h->truth->width; i++) {
+        unsigned broken = rules_broken(h, i, rules);
+        if (broken && earlier)
+            broken = rules_broken(earlier, i, broken);
+        for (rule which = 0; which < RULES; which++) {
+            if (broken & RULE_BIT(which) && (!earlier || rules_same_place(earlier, h, i, which))) {
+                rules_explain(earlier ? earlier : h, i, which);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool is_exact(const checker *self) {
+    for (size_t i = 0; i < case_count(self); i++)
+        if (self->first_run[i].error > 0 || self->first_run[i].worst[0].found)
+            return false;
+    return true;
+}
+
+/* Whether the run is wrong even by the limits of the next coarser precision. */
+static autotune_status is_gross(checker *self, const hearing *h, bool *gross) {
+    hearing lenient = *h;
+    lenient.lenient = 1;
+    TRY(calibrate_for(self, &lenient));
+    *gross = convict(&lenient, ALL_RULES & ~RULE_BIT(RULE_OUTLIER), NULL);
+    if (*gross)
+        convict(h, ALL_RULES, NULL); /* the reason should quote the limits that really apply */
+    return AUTOTUNE_OK;
+}
+
+static autotune_status record_other_truth(checker *self) {
+    runner *run = self->run;
+    TRY(runner_start(run, &run->saved, run->baseline));
+    TRY(snapshot_take(&self->other_start, &run->list.state, &run->device));
+    snapshot_perturb(&self->other_start, other_start_nudge, &self->random);
+    autotune_status status =
+        reference_record(&self->other_truth, run, &self->other_start, self->truth.plan);
+    if (status != AUTOTUNE_OK)
+        reference_free(&self->other_truth);
+    return status;
+}
+
+/* Rounding tips a ReLU or Adam's sign now and then, in a way that a few probes may all miss. Such
+ * an accident belongs to one state, and a bug does not: so run again from another state. */
+static autotune_status second_look(checker *self, const json_t *config, const hearing *first,
+                                   bool *wrong) {
+    autotune_status status = self->other_truth.expected ? AUTOTUNE_OK : record_other_truth(self);
+    if (status == AUTOTUNE_ERROR_WORKLOAD || self->other_truth.width != self->truth.width) {
+        *wrong = convict(first, ALL_RULES, NULL);
+        return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
+    }
+    TRY(reference_compare(&self->other_truth, self->run, config, NULL, &self->before,
+                          self->second_run, wrong));
+    if (*wrong)
+        return AUTOTUNE_OK;
+    hearing second = hear(self, &self->other_truth, self->second_run, config);
+    second.coarsest_type = first->coarsest_type;
+    *wrong = convict(&second, STRICT_RULES, NULL);
+    if (*wrong)
+        return AUTOTUNE_OK;
+    TRY(calibrate_for(self, &second));
+    *wrong = convict(&second, ALL_RULES, first);
+    return AUTOTUNE_OK;
+}
+
+static void note_weakness(const checker *self, const hearing *h, verdict *result) {
+    double limit = 0;
+    const char *weakest = rules_weakest(h, &limit);
+    if (weakest)
+        snprintf(result->weak, sizeof result->weak,
+                 "rounding alone moves '%.100s' so much that an error of %.0f%% would pass; look "
+                 "for state that is not listed, or set a tolerance",
+                 weakest, 100 * limit);
+    else if (self->truth.outputs[0].count == 0)
+        snprintf(result->weak, sizeof result->weak,
+                 "no output is listed, and an update alone can hide a mis-scaled gradient");
+}
+
+autotune_status checker_judge(checker *self, const json_t *config, verdict *result) {
+    *result = (verdict){0};
+    TRY(reference_compare(&self->truth, self->run, config, NULL, &self->before, self->first_run,
+                          &result->wrong));
+    if (result->wrong)
+        return AUTOTUNE_OK;
+    hearing h = hear(self, &self->truth, self->first_run, config);
+    result->wrong = convict(&h, STRICT_RULES, NULL);
+    if (result->wrong || is_exact(self))
+        return AUTOTUNE_OK;
+    TRY(calibrate_for(self, &h));
+    note_weakness(self, &h, result);
+    if (!convict(&h, ALL_RULES, NULL))
+        return AUTOTUNE_OK;
+    TRY(is_gross(self, &h, &result->wrong));
+    return result->wrong ? AUTOTUNE_OK : second_look(self, config, &h, &result->wrong);
+}

@@ -1,0 +1,92 @@
+#include "tuner/journal.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/log.h"
+
+#include <stdatomic.h>
+
+/* Nested and repeated searches meet the same fault, which is worth one line. */
+static bool is_news(const char *message) {
+    static _Atomic uint64_t last;
+    hash sum = {0};
+    hash_text(&sum, message);
+    return atomic_exchange(&last, sum.low) != sum.low;
+}
+
+static bool went_well(journal *self, autotune_status status) {
+    if (status == AUTOTUNE_OK)
+        return true;
+    if (is_news(autotune_last_error()))
+        LOG_WARNING("cannot use the cache, so nothing new will be stored: %s. Mend that, or set "
+                    "AUTOTUNE_DB to another file",
+                    autotune_last_error());
+    journal_close(self);
+    return false;
+}
+
+void journal_open(journal *self, const autotune_options *settings) {
+    char *path = NULL;
+    bool create = settings->mode != AUTOTUNE_MODE_CACHE_ONLY;
+    if (went_well(self, db_locate(settings->db, &path)))
+        went_well(self, db_open(path, create, settings->budget_seconds / 10, &self->cache));
+    free(path);
+}
+
+void journal_close(journal *self) {
+    db_close(self->cache);
+    *self = (journal){0};
+}
+
+json_t *journal_find(journal *self, const json_t *entry) {
+    json_t *found = NULL;
+    if (self->cache)
+        went_well(self, db_find_entry(self->cache, json_text_at(entry, "key"),
+                                      json_object_get(entry, "validators"), &found));
+    return found;
+}
+
+bool journal_wants_recheck(journal *self, int64_t id, const char *executable) {
+    bool known = true;
+    return self->cache &&
+           went_well(self, db_knows_executable(self->cache, id, executable, &known)) && !known &&
+           db_is_writable(self->cache);
+}
+
+void journal_note_recheck(journal *self, int64_t id, const char *executable) {
+    if (self->cache)
+        went_well(self, db_add_executable(self->cache, id, executable));
+}
+
+void journal_note_miss(journal *self, const json_t *entry) {
+    if (self->cache)
+        went_well(self, db_note_miss(self->cache, entry));
+}
+
+void journal_begin(journal *self, const json_t *entry) {
+    if (self->cache)
+        went_well(self, db_begin_entry(self->cache, entry, &self->id));
+}
+
+void journal_save(journal *self, trial *trials, size_t count) {
+    if (!self->id)
+        return;
+    json_t *rows = json_array();
+    for (size_t i = 0; i < count; i++) {
+        if (trials[i].unsaved)
+            rows = json_push(rows, trial_to_json(&trials[i], i + 1));
+        trials[i].unsaved = false;
+    }
+    went_well(self, rows ? db_put_trials(self->cache, self->id, rows) : OUT_OF_MEMORY("trials"));
+    json_decref(rows);
+}
+
+void journal_finish(journal *self, const json_t *entry, const char *executable) {
+    if (self->id)
+        went_well(self, db_finish_entry(self->cache, self->id, entry, executable));
+}
+
+void journal_discard(journal *self) {
+    if (self->id)
+        went_well(self, db_delete_entry(self->cache, self->id));
+}

@@ -1,0 +1,33 @@
+/* journal.h - one search's use of the cache. No fault of the cache fails a search: the first one
+ * is a warning, and the search goes on in memory. */
+#ifndef TUNER_JOURNAL_H
+#define TUNER_JOURNAL_H
+
+#include "db/db.h"
+#include "tuner/trial.h"
+
+typedef struct journal {
+    db *cache;  /* NULL: there is none, or it has failed */
+    int64_t id; /* of the entry being written; 0 if none */
+} journal;
+
+void journal_open(journal *self, const autotune_options *settings);
+void journal_close(journal *self);
+
+/* The stored entry for the key in `entry`, current or stale, or NULL. */
+json_t *journal_find(journal *self, const json_t *entry);
+
+/* Whether an entry's winner has yet to be checked in this executable, and the cache could record
+ * that it was. */
+bool journal_wants_recheck(journal *self, int64_t id, const char *executable);
+void journal_note_recheck(journal *self, int64_t id, const char *executable);
+void journal_note_miss(journal *self, const json_t *entry);
+
+void journal_begin(journal *self, const json_t *entry);
+/* Writes the trials that have changed. */
+void journal_save(journal *self, trial *trials, size_t count);
+void journal_finish(journal *self, const json_t *entry, const char *executable);
+/* Removes the entry being written. */
+void journal_discard(journal *self);
+
+#endif

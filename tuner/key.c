@@ -1,0 +1,130 @@
+#include "tuner/key.h"
+
+#include "base/array.h"
+#include "base/element.h"
+
+#include <link.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static json_t *hash_to_json(const hash *sum) {
+    char text[HASH_TEXT_SIZE];
+    hash_format(sum, text);
+    return json_string(text);
+}
+
+static json_t *model_hash(const runner *run) {
+    hash sum = {0};
+    hash_text(&sum, run->work.signature);
+    for (size_t i = 0; i < run->list.state.count; i++) {
+        const buffer *item = &run->list.state.items[i];
+        hash_text(&sum, item->name);
+        hash_text(&sum, element_name(item->type));
+        hash_number(&sum, item->count);
+    }
+    return hash_to_json(&sum);
+}
+
+/* An infinite tolerance becomes null. */
+static json_t *tolerance_to_json(const char *name, tolerance limits) {
+    return json_pack("{so so so}", "buffer", json_from_text(name), "atol",
+                     json_from_number(limits.atol), "rtol", json_from_number(limits.rtol));
+}
+
+static json_t *add_own_tolerances(json_t *list, const buffer_set *set, tolerance usual) {
+    for (size_t i = 0; i < set->count; i++) {
+        tolerance own = set->items[i].tolerance;
+        if (own.set != usual.set || own.atol != usual.atol || own.rtol != usual.rtol)
+            list = json_push(list, tolerance_to_json(set->items[i].name, own));
+    }
+    return list;
+}
+
+static json_t *tolerances(const autotune_buffers *buffers, bool checked) {
+    json_t *list = json_array();
+    if (buffers->usual.set)
+        list = json_push(list, tolerance_to_json(NULL, buffers->usual));
+    list = add_own_tolerances(list, &buffers->state, buffers->usual);
+    list = add_own_tolerances(list, &buffers->outputs, buffers->usual);
+    return json_pack("{sb so}", "checked", checked, "set", list);
+}
+
+static json_t *hash_members(const json_t *entry) {
+    char *text = json_dumps(entry, JSON_STYLE | JSON_COMPACT | JSON_SORT_KEYS);
+    if (!text)
+        return NULL;
+    hash sum = {0};
+    hash_text(&sum, text);
+    free(text);
+    return hash_to_json(&sum);
+}
+
+autotune_status key_describe(const runner *run, const autotune_space *space, bool checked,
+                             json_t **entry) {
+    json_t *made = json_pack("{so so si so so}", "model_hash", model_hash(run), "device",
+                             json_from_text(run->device.identity), "ranks", 1, "space",
+                             space_to_json(space), "tolerances", tolerances(&run->list, checked));
+    made = json_put(made, "key", hash_members(made));
+    made = json_put(made, "signature", json_from_text(run->work.signature));
+    *entry = json_put(made, "validators",
+                      json_pack("{ss so so}", "autotune", autotune_version(), "device",
+                                json_from_text(run->device.versions), "workload",
+                                json_from_text(run->work.version ? run->work.version : "")));
+    return *entry ? AUTOTUNE_OK : OUT_OF_MEMORY("the cache key");
+}
+
+typedef struct build_search {
+    uintptr_t step;
+    size_t visited;
+    hash sum;
+} build_search;
+
+static bool hash_build_id(const struct dl_phdr_info *object, const ElfW(Phdr) * notes, hash *sum) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers */
+    const char *start = (const char *)(object->dlpi_addr + notes->p_vaddr);
+    size_t align = notes->p_align == 8 ? 8 : 4;
+    ElfW(Nhdr) note;
+    for (size_t at = 0; at + sizeof note <= notes->p_memsz;) {
+        memcpy(&note, start + at, sizeof note);
+        size_t contents = round_up(at + sizeof note + note.n_namesz, align);
+        if (note.n_type == NT_GNU_BUILD_ID && contents + note.n_descsz <= notes->p_memsz) {
+            hash_bytes(sum, start + contents, note.n_descsz);
+            return true;
+        }
+        at = round_up(contents + note.n_descsz, align);
+    }
+    return false;
+}
+
+static void hash_object(const struct dl_phdr_info *object, hash *sum) {
+    for (size_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_NOTE &&
+            hash_build_id(object, &object->dlpi_phdr[i], sum))
+            return;
+    struct stat file;
+    if (stat(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", &file) == 0) {
+        hash_number(sum, (uint64_t)file.st_size);
+        hash_number(sum, (uint64_t)file.st_mtim.tv_sec);
+        hash_number(sum, (uint64_t)file.st_mtim.tv_nsec);
+    }
+}
+
+static int visit_object(struct dl_phdr_info *object, size_t size, void *context) {
+    (void)size;
+    build_search *search = context;
+    bool wanted = search->visited++ == 0; /* the program comes first */
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        wanted |= segment->p_type == PT_LOAD &&
+                  search->step - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz;
+    }
+    if (wanted)
+        hash_object(object, &search->sum);
+    return 0;
+}
+
+void key_executable(const autotune_workload *work, char text[HASH_TEXT_SIZE]) {
+    build_search search = {.step = (uintptr_t)work->step};
+    dl_iterate_phdr(visit_object, &search);
+    hash_format(&search.sum, text);
+}

@@ -1,0 +1,17 @@
+/* key.h - what a search is filed under, and what makes its answer stale. */
+#ifndef TUNER_KEY_H
+#define TUNER_KEY_H
+
+#include "base/hash.h"
+#include "search/space.h"
+#include "tuner/runner.h"
+
+/* The members of an entry that are known before measuring: its key, the parts that the key is a
+ * hash of, and its validators. */
+autotune_status key_describe(const runner *run, const autotune_space *space, bool checked,
+                             json_t **entry);
+
+/* Identifies the build of the running program, and of the library that holds the workload. */
+void key_executable(const autotune_workload *work, char text[HASH_TEXT_SIZE]);
+
+#endif

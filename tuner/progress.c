@@ -1,0 +1,51 @@
+/* progress.c - where a search stands, and telling its caller. */
+#include "tuner/search.h"
+
+#include "base/clock.h"
+
+double search_seconds_left(const search *self) {
+    return self->deadline - clock_seconds();
+}
+
+log_level search_log_level(const search *self) {
+    return self->enclosing ? LOG_DEBUG : LOG_INFO;
+}
+
+size_t search_leader(const search *self) {
+    size_t leader = BASELINE;
+    for (size_t i = 0; i < self->trial_count; i++)
+        if (trial_is_sound(&self->trials[i]) &&
+            self->trials[i].cost_ms < self->trials[leader].cost_ms)
+            leader = i;
+    return leader;
+}
+
+static bool wants_to_stop(const search *self, const char *phase) {
+    autotune_progress progress = {
+        .size = sizeof progress,
+        .phase = phase,
+        .trials = self->trial_count,
+        .seconds_left = fmax(0, search_seconds_left(self)),
+    };
+    if (self->outcome.speedup > 0) {
+        progress.baseline_ms = self->outcome.baseline_ms;
+        progress.best_ms = self->outcome.candidate_ms;
+    } else if (self->trial_count) {
+        progress.baseline_ms = self->trials[BASELINE].cost_ms;
+        progress.best_ms = self->trials[search_leader(self)].cost_ms;
+    }
+    return self->settings.progress &&
+           self->settings.progress(self->settings.progress_user, &progress) != 0;
+}
+
+autotune_status search_report(search *self, const char *phase) {
+    self->phase = phase;
+    bool cancelled = false;
+    for (search *each = self; each; each = each->enclosing) {
+        if (each->phase && !each->cancelled)
+            each->cancelled = wants_to_stop(each, each->phase);
+        cancelled |= each->cancelled;
+    }
+    return cancelled ? FAIL(AUTOTUNE_ERROR_CANCELLED, "the progress callback cancelled the search")
+                     : AUTOTUNE_OK;
+}

@@ -1,0 +1,52 @@
+/* runner.h - calls a workload's callbacks in the order that the contract promises.
+ *
+ * AUTOTUNE_ERROR_WORKLOAD means that one configuration failed and the search can go on. Any other
+ * error ends it. */
+#ifndef TUNER_RUNNER_H
+#define TUNER_RUNNER_H
+
+#include "base/json.h"
+#include "profiler/statistics.h"
+#include "profiler/timer.h"
+#include "tuner/buffers.h"
+
+typedef struct runner {
+    autotune_workload work;
+    const json_t *baseline;
+    device device;
+    timer timer;
+    autotune_buffers list; /* as last listed */
+    buffer_set saved;      /* the state as the trainer handed it over */
+    bool has_saved, apply_failed, poisoned;
+    double timeout_seconds; /* for the calls since runner_limit_time(); 0 for none */
+    double limited_at;
+    bool timed_out;
+} runner;
+
+/* Lists the buffers and opens the device that they are on. Close the runner in any case. */
+autotune_status runner_open(runner *self, const autotune_workload *work,
+                            const autotune_options *settings, const json_t *baseline);
+void runner_close(runner *self);
+
+autotune_status runner_list(runner *self);
+autotune_status runner_save(runner *self);
+
+/* Applies a configuration, leaving state as it is. */
+autotune_status runner_apply(runner *self, const json_t *config);
+
+/* Restores a snapshot of the state, applies a configuration and lists the buffers. */
+autotune_status runner_start(runner *self, const buffer_set *state, const json_t *config);
+
+/* Fills outputs and scratch with NaN, runs one step, and lists the buffers. */
+autotune_status runner_checked_step(runner *self);
+
+autotune_status runner_step(runner *self);
+autotune_status runner_timed_step(runner *self, double *ms);
+
+/* Callbacks that return over `seconds` from now fail, and set `timed_out`. 0 lifts the limit. */
+void runner_limit_time(runner *self, double seconds);
+
+/* Leaves the trainer with its own state, no poison, and a configuration applied. */
+autotune_status runner_finish(runner *self, const json_t *config);
+
+#endif

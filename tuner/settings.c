@@ -1,0 +1,63 @@
+#include "tuner/settings.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/sized.h"
+#include "base/text.h"
+
+#include <math.h>
+
+static autotune_status read_seconds(double *seconds, const char *option, const char *variable,
+                                    double usual) {
+    if (!(*seconds >= 0) || isinf(*seconds))
+        return INVALID("options.%s is %g; it must be a positive number", option, *seconds);
+    if (*seconds > 0)
+        return AUTOTUNE_OK;
+    const char *text = text_from_environment(variable);
+    *seconds = usual;
+    if (text && (!text_to_real(text, seconds) || *seconds <= 0))
+        return INVALID("%s is '%s'; it must be a positive number of seconds", variable, text);
+    return AUTOTUNE_OK;
+}
+
+static autotune_status read_mode(autotune_mode *mode) {
+    static const char *const names[] = {"auto", "cache-only", "record", "retune", "off", NULL};
+    if ((unsigned)*mode > AUTOTUNE_MODE_OFF)
+        return INVALID("options.mode is %d, which is no autotune_mode", (int)*mode);
+    if (*mode != AUTOTUNE_MODE_DEFAULT)
+        return AUTOTUNE_OK;
+    const char *text = text_from_environment("AUTOTUNE_MODE");
+    int index = text ? text_index(names, text) : 0;
+    if (index < 0)
+        return INVALID("AUTOTUNE_MODE is '%s'; use auto, cache-only, record, retune or off", text);
+    *mode = (autotune_mode)(AUTOTUNE_MODE_AUTO + index);
+    return AUTOTUNE_OK;
+}
+
+static void inherit(autotune_options *settings, const autotune_options *enclosing) {
+    if (settings->budget_seconds == 0)
+        settings->budget_seconds = enclosing->budget_seconds;
+    if (settings->trial_timeout_seconds == 0)
+        settings->trial_timeout_seconds = enclosing->trial_timeout_seconds;
+    if (!settings->db)
+        settings->db = enclosing->db;
+    if (settings->mode == AUTOTUNE_MODE_DEFAULT)
+        settings->mode = enclosing->mode;
+}
+
+autotune_status settings_read(autotune_options *settings, const autotune_options *given,
+                              const autotune_options *enclosing) {
+    TRY(sized_read(settings, sizeof *settings, given, "autotune_options"));
+    TRY(log_validate());
+    if (enclosing)
+        inherit(settings, enclosing);
+    else if (!settings->pin)
+        settings->pin = text_from_environment("AUTOTUNE_PIN");
+    if (!(settings->atol >= 0 && settings->rtol >= 0))
+        return INVALID("options.atol and options.rtol are %g and %g; they must be 0 or more",
+                       settings->atol, settings->rtol);
+    TRY(read_seconds(&settings->budget_seconds, "budget_seconds", "AUTOTUNE_BUDGET", 60));
+    TRY(read_seconds(&settings->trial_timeout_seconds, "trial_timeout_seconds",
+                     "AUTOTUNE_TRIAL_TIMEOUT", 300));
+    return read_mode(&settings->mode);
+}

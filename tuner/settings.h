@@ -1,0 +1,12 @@
+/* settings.h - one search's options, with the environment and the defaults filled in. */
+#ifndef TUNER_SETTINGS_H
+#define TUNER_SETTINGS_H
+
+#include <autotune.h>
+
+/* `enclosing` belongs to the search whose callback is running, or is NULL. A nested search takes
+ * its defaults from there, and ignores AUTOTUNE_PIN, which names the outer search's knobs. */
+autotune_status settings_read(autotune_options *settings, const autotune_options *given,
+                              const autotune_options *enclosing);
+
+#endif
