@@ -1,0 +1,69 @@
+/* backend.h - a device's kernels, as a table of variants. */
+#ifndef KERNELS_BACKEND_H
+#define KERNELS_BACKEND_H
+
+#include "device/device.h"
+#include "kernels/problem.h"
+
+#define DEFAULT_VARIANT "default" /* the first in the table that takes a problem */
+
+typedef struct kernel kernel;
+
+/* Every variant gives the same bits each time it runs a problem on the same number of threads. */
+typedef struct kernel_variant {
+    const char *name; /* cached: never rename or reuse */
+    /* Quick, since even a cache hit asks. `open` may still decline. */
+    bool (*supports)(const struct kernel_variant *self, const kernel_problem *problem, int threads);
+    autotune_status (*open)(kernel *self);
+    /* Queues the work. It allocates nothing of ours, and does not wait for the device. */
+    autotune_status (*run)(const kernel *self, void *const *operands);
+    void (*close)(kernel *self); /* also after a failed `open` */
+    const void *data;
+} kernel_variant;
+
+typedef struct backend {
+    const char *device_kind;
+    const kernel_variant *const *variants; /* best first; NULL ends it */
+    /* Why the device should not train in a precision, such as "bf16"; NULL if it should. */
+    const char *(*refuses_precision)(const char *precision);
+    int (*default_threads)(void);
+    /* The versions of the libraries behind the kernels. */
+    void (*describe)(char *text, size_t size);
+} backend;
+
+/* Where kernels run. */
+typedef struct engine {
+    device device;
+    const backend *backend;
+    int threads;
+    char version[192]; /* of our kernel sources and their libraries: a validator */
+} engine;
+
+struct kernel {
+    kernel_problem problem;
+    const kernel_variant *variant;
+    engine *engine;
+    void *plan; /* the variant's own */
+};
+
+enum { MOST_THREADS = 256 };
+
+/* A NULL name and 0 threads mean the defaults. */
+autotune_status engine_open(engine *self, const char *device_name, int threads);
+void engine_close(engine *self);
+
+autotune_status engine_allocate(engine *self, size_t size, void **memory);
+void engine_release(engine *self, void *memory);
+autotune_status engine_read(engine *self, void *host, const void *memory, size_t size);
+autotune_status engine_write(engine *self, void *memory, const void *host, size_t size);
+
+/* "default", then the other variants that support a problem, with commas between. */
+const char *engine_variant_names(const engine *self, const kernel_problem *problem, char *names,
+                                 size_t size);
+
+autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *problem,
+                            const char *variant);
+autotune_status kernel_run(const kernel *self, void *const *operands);
+void kernel_close(kernel *self);
+
+#endif

@@ -1,0 +1,72 @@
+#include "model/executor.h"
+
+#include <stdlib.h>
+
+static bool is_allocated_alone(const executor *self, size_t index) {
+    const slot *each = &self->code.slots[index];
+    return each->home == HOME_TEMPORARY && each->size && self->code.arena_size == 0;
+}
+
+static autotune_status bind_memory(executor *self, void *const *homes) {
+    if (self->code.arena_size)
+        TRY(engine_allocate(self->engine, self->code.arena_size, &self->arena));
+    for (size_t i = 0; i < self->code.slot_count; i++) {
+        const slot *each = &self->code.slots[i];
+        char *base = each->home == HOME_TEMPORARY ? self->arena : homes[each->home];
+        if (is_allocated_alone(self, i))
+            TRY(engine_allocate(self->engine, each->size, &self->addresses[i]));
+        else if (base)
+            self->addresses[i] = base + each->offset;
+    }
+    return AUTOTUNE_OK;
+}
+
+autotune_status executor_bind(executor *self, engine *on, void *const *homes,
+                              const json_t *variants) {
+    self->engine = on;
+    self->addresses = calloc(self->code.slot_count + 1, sizeof *self->addresses);
+    self->launches = calloc(self->code.instruction_count + 1, sizeof *self->launches);
+    if (!self->addresses || !self->launches)
+        return OUT_OF_MEMORY("a compiled step");
+    TRY(bind_memory(self, homes));
+    for (size_t n = 0; n < self->code.instruction_count; n++) {
+        const instruction *each = &self->code.instructions[n];
+        char name[PROBLEM_NAME_SIZE];
+        const char *variant = json_text_at(variants, problem_name(&each->problem, name));
+        TRY(kernel_open(&self->launches[n].kernel, on, &each->problem,
+                        *variant ? variant : DEFAULT_VARIANT));
+        for (size_t i = 0; i < MOST_OPERANDS; i++)
+            if (each->operands[i] != NO_SLOT)
+                self->launches[n].operands[i] = self->addresses[each->operands[i]];
+    }
+    return AUTOTUNE_OK;
+}
+
+autotune_status executor_run(const executor *self) {
+    for (size_t n = 0; n < self->code.instruction_count; n++)
+        TRY(kernel_run(&self->launches[n].kernel, self->launches[n].operands));
+    return AUTOTUNE_OK;
+}
+
+void executor_list_scratch(const executor *self, autotune_buffers *list) {
+    if (self->arena)
+        autotune_buffers_add(list, "arena", self->arena, self->code.arena_size, AUTOTUNE_BYTES,
+                             AUTOTUNE_SCRATCH);
+    for (size_t i = 0; i < self->code.slot_count; i++)
+        if (is_allocated_alone(self, i))
+            autotune_buffers_add(list, "activation", self->addresses[i], self->code.slots[i].size,
+                                 AUTOTUNE_BYTES, AUTOTUNE_SCRATCH);
+}
+
+void executor_free(executor *self) {
+    for (size_t n = 0; self->launches && n < self->code.instruction_count; n++)
+        kernel_close(&self->launches[n].kernel);
+    for (size_t i = 0; self->addresses && i < self->code.slot_count; i++)
+        if (is_allocated_alone(self, i))
+            engine_release(self->engine, self->addresses[i]);
+    engine_release(self->engine, self->arena);
+    free(self->addresses);
+    free(self->launches);
+    program_free(&self->code);
+    *self = (executor){0};
+}

@@ -1,0 +1,66 @@
+/* graph.h - a network as its user described it. Nodes come after their inputs. */
+#ifndef MODEL_GRAPH_H
+#define MODEL_GRAPH_H
+
+#include "base/error.h"
+#include "base/hash.h"
+
+#include <autotune/model.h>
+#include <stdbool.h>
+
+enum { MOST_DIMENSIONS = 4, MOST_INPUTS = 3, NO_INPUT = -1 };
+
+/* Far beyond any memory, and small enough that no size derived from it overflows. */
+#define LARGEST_TENSOR ((size_t)1 << 40)
+
+typedef enum graph_op {
+    GRAPH_INPUT,
+    GRAPH_PARAMETER,
+    GRAPH_LINEAR,
+    GRAPH_RELU,
+    GRAPH_GELU,
+    GRAPH_ADD,
+    GRAPH_CROSS_ENTROPY,
+    GRAPH_OPS
+} graph_op;
+
+typedef struct graph_node {
+    graph_op op;
+    int inputs[MOST_INPUTS];
+    size_t rank, shape[MOST_DIMENSIONS];
+    /* Of a parameter: */
+    char *name;
+    autotune_init init;
+    double scale;
+    /* Set by graph_seal(): */
+    bool live;     /* the loss depends on it */
+    bool trained;  /* it depends on a parameter */
+    size_t offset; /* of a parameter among all of them, in elements */
+} graph_node;
+
+struct autotune_model {
+    char *name;
+    graph_node *nodes;
+    size_t node_count;
+    int input, loss;      /* NO_INPUT until declared */
+    size_t weights_count; /* once sealed: all parameters, with the padding between them */
+    kept_error error;
+};
+
+/* Elements in a parameter, or in one sample of any other node. */
+size_t node_elements(const graph_node *node);
+size_t node_columns(const graph_node *node);
+
+/* Appends a copy of a node. */
+autotune_status graph_append(autotune_model *model, const graph_node *node);
+
+/* A private copy of a finished model, with its parameters laid out. */
+autotune_status graph_seal(const autotune_model *model, autotune_model **sealed);
+
+const graph_node *graph_logits(const autotune_model *model);
+const graph_node *graph_find_parameter(const autotune_model *model, const char *name);
+
+/* Of the ops, their shapes and how they connect. */
+void graph_hash(const autotune_model *model, char text[HASH_TEXT_SIZE]);
+
+#endif

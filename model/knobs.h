@@ -1,0 +1,29 @@
+/* knobs.h - the space that a model is searched over, and what a point in it means. */
+#ifndef MODEL_KNOBS_H
+#define MODEL_KNOBS_H
+
+#include "model/trainer.h"
+
+typedef struct precision {
+    const char *name;
+    autotune_type type;
+} precision;
+
+/* Every precision that any device offers, the baseline first. A NULL name ends it. */
+extern const precision precisions[];
+
+typedef struct model_knobs {
+    autotune_space *space;
+    kernel_problem *ops; /* each has a knob, under its problem_name() */
+    size_t op_count;
+} model_knobs;
+
+/* Free them in any case. */
+autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer);
+void knobs_free(model_knobs *self);
+
+const kernel_problem *knobs_find_op(const model_knobs *self, const char *name);
+autotune_status knobs_apply(const model_knobs *self, const autotune_config *config,
+                            autotune_trainer *trainer);
+
+#endif

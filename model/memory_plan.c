@@ -1,0 +1,86 @@
+/* memory_plan.c - lays all temporaries out in one arena. A tensor takes over the memory of the one
+ * that died last, which is the likeliest to be still in cache. */
+#include "model/program.h"
+
+#include "base/array.h"
+
+#include <stdlib.h>
+
+enum { ALIGNMENT = 256 };
+
+typedef struct region {
+    size_t offset, size;
+    size_t busy_until; /* the last instruction that mentions its present tenant */
+} region;
+
+typedef struct planner {
+    program *code;
+    size_t *last_use; /* for each slot */
+    region *regions;
+    size_t region_count;
+} planner;
+
+/* An input that dies here can be overwritten by an op that works element by element. */
+static bool is_spent_input(const planner *p, const instruction *at, size_t now, size_t size,
+                           const region *candidate) {
+    for (size_t i = 1; i <= 2 && problem_works_in_place(&at->problem); i++) {
+        if (at->operands[i] == NO_SLOT)
+            continue;
+        const slot *input = &p->code->slots[at->operands[i]];
+        if (input->home == HOME_TEMPORARY && input->offset == candidate->offset &&
+            input->size == size && candidate->busy_until == now)
+            return true;
+    }
+    return false;
+}
+
+static region *find_region(planner *p, size_t now, size_t operand, size_t size) {
+    const instruction *at = &p->code->instructions[now];
+    region *best = NULL;
+    for (region *each = p->regions; each < p->regions + p->region_count; each++) {
+        bool vacant =
+            each->busy_until < now || (operand == 0 && is_spent_input(p, at, now, size, each));
+        /* A small tensor must not keep a large region from those that need it. */
+        bool fits = each->size >= size && each->size / 2 <= round_up(size, ALIGNMENT);
+        if (vacant && fits && (!best || each->busy_until > best->busy_until))
+            best = each;
+    }
+    if (best)
+        return best;
+    best = &p->regions[p->region_count++];
+    *best = (region){p->code->arena_size, round_up(size, ALIGNMENT), 0};
+    p->code->arena_size += best->size;
+    return best;
+}
+
+static void place_outputs(planner *p, size_t now) {
+    const instruction *at = &p->code->instructions[now];
+    operand_shape shapes[MOST_OPERANDS];
+    problem_operands(&at->problem, shapes);
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        slot *output = at->operands[i] == NO_SLOT ? NULL : &p->code->slots[at->operands[i]];
+        if (!output || output->home != HOME_TEMPORARY || !shapes[i].written)
+            continue;
+        region *chosen = find_region(p, now, i, output->size);
+        chosen->busy_until = p->last_use[at->operands[i]];
+        output->offset = chosen->offset;
+    }
+}
+
+void plan_memory(program *self) {
+    planner p = {self, calloc(self->slot_count + 1, sizeof(size_t)),
+                 calloc(self->slot_count + 1, sizeof(region)), 0};
+    self->out_of_memory = !p.last_use || !p.regions;
+    if (!self->out_of_memory) {
+        for (size_t n = 0; n < self->instruction_count; n++)
+            for (size_t i = 0; i < MOST_OPERANDS; i++)
+                if (self->instructions[n].operands[i] != NO_SLOT)
+                    p.last_use[self->instructions[n].operands[i]] = n;
+        if (self->logits != NO_SLOT)
+            p.last_use[self->logits] = self->instruction_count;
+        for (size_t n = 0; n < self->instruction_count; n++)
+            place_outputs(&p, n);
+    }
+    free(p.last_use);
+    free(p.regions);
+}

@@ -1,0 +1,56 @@
+#include "model/program.h"
+
+#include "base/array.h"
+
+#include <stdlib.h>
+
+int program_add_slot(program *self, home where, size_t offset) {
+    slot *fresh = self->out_of_memory ? NULL : ARRAY_PUSH(self->slots, self->slot_count);
+    self->out_of_memory = !fresh;
+    if (!fresh)
+        return NO_SLOT;
+    *fresh = (slot){.home = where, .offset = offset};
+    return (int)self->slot_count - 1;
+}
+
+int program_emit(program *self, kernel_problem problem, const int *operands, size_t count) {
+    instruction made = {.problem = problem};
+    operand_shape shapes[MOST_OPERANDS];
+    problem_operands(&problem, shapes);
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        made.operands[i] = shapes[i].count && i < count ? operands[i] : NO_SLOT;
+        if (made.operands[i] != NO_SLOT || !shapes[i].count)
+            continue;
+        made.operands[i] = program_add_slot(self, HOME_TEMPORARY, 0);
+        if (!self->out_of_memory)
+            self->slots[made.operands[i]].size = operand_size(&shapes[i]);
+    }
+    instruction *fresh =
+        self->out_of_memory ? NULL : ARRAY_PUSH(self->instructions, self->instruction_count);
+    self->out_of_memory = !fresh;
+    if (fresh)
+        *fresh = made;
+    return made.operands[0];
+}
+
+autotune_status program_compile(program *self, const autotune_model *graph, const update_rule *rule,
+                                recipe how, purpose goal, size_t samples) {
+    *self = (program){.logits = NO_SLOT};
+    if (goal == PURPOSE_RECAST)
+        lower_recast(self, graph, how.type);
+    else
+        lower_graph(self, graph, how.type, goal == PURPOSE_TRAIN, samples);
+    if (goal == PURPOSE_TRAIN)
+        lower_update(self, graph, rule, how);
+    if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT)
+        fuse(self);
+    if (!self->out_of_memory && how.compile >= COMPILE_REDUCE_OVERHEAD)
+        plan_memory(self);
+    return self->out_of_memory ? OUT_OF_MEMORY("a compiled step") : AUTOTUNE_OK;
+}
+
+void program_free(program *self) {
+    free(self->instructions);
+    free(self->slots);
+    *self = (program){0};
+}

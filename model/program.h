@@ -1,0 +1,93 @@
+/* program.h - a step as a list of kernel calls, and the passes that make and improve it. */
+#ifndef MODEL_PROGRAM_H
+#define MODEL_PROGRAM_H
+
+#include "kernels/problem.h"
+#include "model/graph.h"
+
+enum { NO_SLOT = -1 };
+
+/* The trainer's own memory, which outlives any program; and the program's. */
+typedef enum home {
+    HOME_WEIGHTS,
+    HOME_GRADIENTS,
+    HOME_FIRST_MOMENTS,
+    HOME_SECOND_MOMENTS,
+    HOME_CAST_WEIGHTS,
+    HOME_CONTROL,
+    HOME_INPUT,
+    HOME_LABELS,
+    HOME_LOSS,
+    HOME_TEMPORARY
+} home;
+
+/* A place for one tensor. A temporary is written by exactly one instruction. */
+typedef struct slot {
+    home home;
+    size_t offset; /* in bytes; for a temporary, set by the memory plan */
+    size_t size;   /* of a temporary; 0 once nothing writes it */
+} slot;
+
+typedef struct instruction {
+    kernel_problem problem;
+    int operands[MOST_OPERANDS];
+} instruction;
+
+typedef struct program {
+    instruction *instructions;
+    size_t instruction_count;
+    slot *slots;
+    size_t slot_count;
+    int logits;        /* kept to the end for the caller, or NO_SLOT */
+    size_t arena_size; /* 0 without a memory plan: each temporary is allocated alone */
+    bool out_of_memory;
+} program;
+
+typedef enum compile_mode {
+    COMPILE_EAGER,
+    COMPILE_DEFAULT,
+    COMPILE_REDUCE_OVERHEAD,
+    COMPILE_MAX_AUTOTUNE
+} compile_mode;
+
+typedef enum optimizer_form { FORM_PER_TENSOR, FORM_FOREACH, FORM_FUSED } optimizer_form;
+
+typedef enum purpose {
+    PURPOSE_TRAIN,
+    PURPOSE_EVALUATE,
+    PURPOSE_RECAST /* only refresh the cast copy of the weights */
+} purpose;
+
+/* The global knobs' values. */
+typedef struct recipe {
+    autotune_type type;
+    compile_mode compile;
+    optimizer_form form;
+} recipe;
+
+/* Runs the passes that the recipe calls for. Free the program in any case. */
+autotune_status program_compile(program *self, const autotune_model *graph, const update_rule *rule,
+                                recipe how, purpose goal, size_t samples);
+void program_free(program *self);
+
+/* For the passes. Running out of memory is noted in the program, and makes them do nothing. */
+int program_add_slot(program *self, home where, size_t offset);
+/* Operands that the problem lacks are ignored. An output given as NO_SLOT gets a new temporary.
+ * Returns operand 0. */
+int program_emit(program *self, kernel_problem problem, const int *operands, size_t count);
+#define EMIT(self, problem, ...)                                                                   \
+    program_emit(self, problem, (const int[]){__VA_ARGS__},                                        \
+                 sizeof((const int[]){__VA_ARGS__}) / sizeof(int))
+
+/* autodiff.c: the forward pass and, for training, the backward pass. */
+void lower_graph(program *self, const autotune_model *graph, autotune_type type, bool training,
+                 size_t samples);
+/* optimizer.c */
+void lower_update(program *self, const autotune_model *graph, const update_rule *rule, recipe how);
+void lower_recast(program *self, const autotune_model *graph, autotune_type type);
+/* fusion.c */
+void fuse(program *self);
+/* memory_plan.c */
+void plan_memory(program *self);
+
+#endif

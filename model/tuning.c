@@ -1,0 +1,147 @@
+/* tuning.c - a trainer as a workload of autotune_search(), and autotune_quick_optimize(). */
+#include "base/log.h"
+#include "base/sized.h"
+#include "model/knobs.h"
+#include "model/optimizer.h"
+#include "ops/tune_op.h"
+
+#include <stdlib.h>
+
+typedef struct tuning {
+    autotune_trainer *trainer;
+    model_knobs knobs;
+    autotune_batch batches[2];
+    uint8_t turn; /* which of them comes next */
+    char shortlist[VARIANT_LIST_SIZE];
+} tuning;
+
+static int apply(void *user, const autotune_config *config) {
+    tuning *self = user;
+    return (int)knobs_apply(&self->knobs, config, self->trainer);
+}
+
+static int step(void *user) {
+    tuning *self = user;
+    const autotune_batch *batch = &self->batches[self->turn];
+    self->turn = !self->turn;
+    return (int)autotune_trainer_step(self->trainer, batch, NULL);
+}
+
+static void list_parameter(const autotune_trainer *trainer, const graph_node *node,
+                           autotune_buffers *list) {
+    static const char *const suffixes[] = {[HOME_WEIGHTS] = "",
+                                           [HOME_GRADIENTS] = ".gradient",
+                                           [HOME_FIRST_MOMENTS] = ".first_moment",
+                                           [HOME_SECOND_MOMENTS] = ".second_moment"};
+    for (home where = HOME_WEIGHTS; where <= HOME_SECOND_MOMENTS; where++) {
+        char name[256];
+        snprintf(name, sizeof name, "%.200s%s", node->name, suffixes[where]);
+        if (trainer->homes[where])
+            autotune_buffers_add(list, name, (float *)trainer->homes[where] + node->offset,
+                                 node_elements(node), AUTOTUNE_F32,
+                                 where == HOME_GRADIENTS ? AUTOTUNE_OUTPUT : AUTOTUNE_STATE);
+    }
+}
+
+static void buffers(void *user, autotune_buffers *list) {
+    tuning *self = user;
+    const autotune_trainer *trainer = self->trainer;
+    autotune_buffers_add(list, "loss", trainer->homes[HOME_LOSS], 1, AUTOTUNE_F32, AUTOTUNE_OUTPUT);
+    for (size_t n = 0; n < trainer->graph->node_count; n++)
+        if (trainer->graph->nodes[n].op == GRAPH_PARAMETER)
+            list_parameter(trainer, &trainer->graph->nodes[n], list);
+    autotune_buffers_add(list, "optimizer", trainer->homes[HOME_CONTROL], sizeof(update_control),
+                         AUTOTUNE_BYTES, AUTOTUNE_STATE);
+    autotune_buffers_add(list, "turn", &self->turn, 1, AUTOTUNE_BYTES, AUTOTUNE_STATE);
+    executor_list_scratch(&trainer->steps[0].executor, list);
+}
+
+static const char *shortlist(void *user, const char *knob) {
+    tuning *self = user;
+    const kernel_problem *op = knobs_find_op(&self->knobs, knob);
+    if (!op)
+        return NULL;
+    autotune_status status = tune_op(&self->trainer->engine, op, self->shortlist);
+    if (status != AUTOTUNE_OK && status != AUTOTUNE_ERROR_CANCELLED)
+        LOG_WARNING("%s keeps its default kernel: %s", knob, autotune_last_error());
+    return status == AUTOTUNE_OK ? self->shortlist : DEFAULT_VARIANT;
+}
+
+static autotune_status search(tuning *self, const autotune_options *options) {
+    autotune_trainer *trainer = self->trainer;
+    char graph[HASH_TEXT_SIZE];
+    char optimizer[32];
+    char device_name[32];
+    char signature[384];
+    TRY(knobs_declare(&self->knobs, trainer));
+    graph_hash(trainer->graph, graph);
+    snprintf(signature, sizeof signature, "%.200s batch=%zu %s threads=%d graph=%.12s",
+             trainer->graph->name, trainer->batch_size,
+             optimizer_describe(&trainer->rule, optimizer, sizeof optimizer),
+             trainer->engine.threads, graph);
+    autotune_workload work = {
+        .size = sizeof work,
+        .signature = signature,
+        .space = self->knobs.space,
+        .user = self,
+        .apply = apply,
+        .step = step,
+        .buffers = buffers,
+        .device = engine_device_name(&trainer->engine, device_name, sizeof device_name),
+        .stream = trainer->engine.device.stream,
+        .version = trainer->engine.version,
+        .shortlist = shortlist,
+    };
+    return autotune_search(&work, options, &trainer->result);
+}
+
+/* The second batch is the sample's numbers backwards, with each label one sample along: alike in
+ * scale, and different enough to expose a step that ignores new input. */
+autotune_status trainer_tune(autotune_trainer *self, const autotune_batch *sample,
+                             const autotune_options *options) {
+    tuning state = {.trainer = self};
+    TRY(trainer_read_batch(self, sample, true, &state.batches[0]));
+    const autotune_batch *first = &state.batches[0];
+    size_t input_count = first->count * trainer_input_count(self);
+    size_t label_count = first->count * trainer_label_count(self);
+    float *inputs = calloc(input_count, sizeof *inputs);
+    int32_t *labels = calloc(label_count, sizeof *labels);
+    autotune_status status = inputs && labels ? AUTOTUNE_OK : OUT_OF_MEMORY("a second batch");
+    if (status == AUTOTUNE_OK) {
+        for (size_t i = 0; i < input_count; i++)
+            inputs[i] = ((const float *)first->inputs)[input_count - 1 - i];
+        for (size_t i = 0; i < label_count; i++)
+            labels[i] = first->labels[(i + 1) % label_count];
+        state.batches[1] = (autotune_batch){sizeof *first, first->count, inputs, labels};
+        status = search(&state, options);
+    }
+    knobs_free(&state.knobs);
+    free(inputs);
+    free(labels);
+    return status;
+}
+
+autotune_status autotune_quick_optimize(const autotune_model *model,
+                                        const autotune_optimizer *optimizer,
+                                        const autotune_batch *sample,
+                                        const autotune_trainer_options *options,
+                                        autotune_trainer **trainer) {
+    if (!trainer)
+        return INVALID("the place for the trainer is NULL");
+    *trainer = NULL;
+    autotune_trainer_options chosen;
+    autotune_batch batch;
+    TRY(sized_read(&chosen, sizeof chosen, options, "autotune_trainer_options"));
+    TRY(sized_read(&batch, sizeof batch, sample, "autotune_batch"));
+    if (batch.count == 0)
+        return INVALID("the sample batch has no samples");
+    autotune_trainer *made = NULL;
+    autotune_status status = trainer_create(model, optimizer, batch.count, &chosen, &made);
+    if (status == AUTOTUNE_OK)
+        status = trainer_tune(made, &batch, chosen.search);
+    if (status == AUTOTUNE_OK)
+        *trainer = made;
+    else
+        autotune_trainer_free(made);
+    return status;
+}

@@ -1,0 +1,54 @@
+#include "ops/operands.h"
+
+#include "base/element.h"
+#include "base/error.h"
+#include "base/random.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void invent(const kernel_problem *problem, const operand_shape *shape, void *data,
+                   random_stream *random) {
+    if (!shape->read) {
+        memset(data, 0xFF, operand_size(shape));
+    } else if (shape->holds == HOLDS_CONTROL) {
+        update_control control = {.gradient_squares = 9, .step = 2, .learning_rate = 0.25F};
+        update_advance(&problem->rule, &control);
+        control.gradient_squares = 4;
+        memcpy(data, &control, sizeof control);
+    } else if (shape->holds == HOLDS_LABELS) {
+        for (size_t i = 0; i < problem->rows; i++)
+            ((int32_t *)data)[i] = (int32_t)random_below(random, problem->columns);
+    } else {
+        for (size_t i = 0; i < shape->count; i++) {
+            double real = 4 * random_signed(random);
+            real = shape->holds == HOLDS_SQUARES ? 0.1 + real * real : real;
+            elements_store(shape->type, data, i, 1, &real);
+        }
+    }
+}
+
+autotune_status operands_make(operand_set *self, engine *on, const kernel_problem *problem) {
+    *self = (operand_set){.engine = on};
+    random_stream random = {0};
+    problem_operands(problem, self->shapes);
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        size_t size = operand_size(&self->shapes[i]);
+        if (size == 0)
+            continue;
+        self->host[i] = malloc(size);
+        if (!self->host[i])
+            return OUT_OF_MEMORY("a kernel's operands");
+        invent(problem, &self->shapes[i], self->host[i], &random);
+        TRY(engine_allocate(on, size, &self->device[i]));
+        TRY(engine_write(on, self->device[i], self->host[i], size));
+    }
+    return AUTOTUNE_OK;
+}
+
+void operands_free(operand_set *self) {
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        free(self->host[i]);
+        engine_release(self->engine, self->device[i]);
+    }
+}

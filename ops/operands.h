@@ -1,0 +1,18 @@
+/* operands.h - made-up operands for running one kernel alone. */
+#ifndef OPS_OPERANDS_H
+#define OPS_OPERANDS_H
+
+#include "kernels/backend.h"
+
+typedef struct operand_set {
+    engine *engine;
+    operand_shape shapes[MOST_OPERANDS];
+    void *host[MOST_OPERANDS];   /* what each held at first */
+    void *device[MOST_OPERANDS]; /* both NULL for an operand that the problem lacks */
+} operand_set;
+
+/* Inputs are random, the same each time; outputs are NaN. Free the set in any case. */
+autotune_status operands_make(operand_set *self, engine *on, const kernel_problem *problem);
+void operands_free(operand_set *self);
+
+#endif

@@ -1,0 +1,120 @@
+#include "ops/tune_op.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "ops/operands.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LONGEST_SHORTLIST = 2 };
+
+/* Alone, an op finds its operands in cache. In a step it may not, so near misses go through. */
+static const double near_miss = 0.9;
+
+typedef struct lone_op {
+    const kernel_problem *problem;
+    operand_set operands;
+    kernel kernel;
+} lone_op;
+
+static int apply(void *user, const autotune_config *config) {
+    lone_op *self = user;
+    kernel_close(&self->kernel);
+    return (int)kernel_open(&self->kernel, self->operands.engine, self->problem,
+                            autotune_config_get(config, "variant"));
+}
+
+static int step(void *user) {
+    lone_op *self = user;
+    return (int)kernel_run(&self->kernel, self->operands.device);
+}
+
+static void buffers(void *user, autotune_buffers *list) {
+    const operand_set *operands = &((lone_op *)user)->operands;
+    for (int i = 0; i < MOST_OPERANDS; i++) {
+        const operand_shape *shape = &operands->shapes[i];
+        char name[24];
+        snprintf(name, sizeof name, "operand %d", i);
+        if (shape->count && shape->written)
+            autotune_buffers_add(list, name, operands->device[i], shape->count, shape->type,
+                                 shape->read ? AUTOTUNE_STATE : AUTOTUNE_OUTPUT);
+    }
+}
+
+static autotune_status read_shortlist(const autotune_result *result, char *shortlist) {
+    json_t *verdict = json_loads(autotune_result_json(result), 0, NULL);
+    if (!verdict)
+        return OUT_OF_MEMORY("an op's result");
+    const char *winner = json_text_at(json_object_get(verdict, "config"), "variant");
+    const json_t *finalists = json_object_get(verdict, "finalists");
+    snprintf(shortlist, VARIANT_LIST_SIZE, "%s", winner);
+    for (size_t i = 0, listed = 1; i < json_array_size(finalists) && listed < LONGEST_SHORTLIST;
+         i++) {
+        const json_t *finalist = json_array_get(finalists, i);
+        const char *name = json_text_at(json_object_get(finalist, "config"), "variant");
+        if (strcmp(name, winner) != 0 &&
+            json_number_at(finalist, "speedup") >= near_miss * json_number_at(verdict, "speedup")) {
+            text_append(shortlist, VARIANT_LIST_SIZE, ",%s", name);
+            listed++;
+        }
+    }
+    json_decref(verdict);
+    return AUTOTUNE_OK;
+}
+
+/* About 300 runs at a modest 40 GFLOP/s a thread. It rests on no measurement, so that a rerun
+ * offers the same budget and takes the cached answer. */
+static double budget_for(const kernel_problem *problem, int threads) {
+    double flops = 2 * (double)problem->rows * (double)problem->columns * (double)problem->depth;
+    return fmax(0.5, 300 * flops / (40e9 * threads));
+}
+
+const char *engine_device_name(const engine *self, char *name, size_t size) {
+    snprintf(name, size, "%s:%d", self->device.kind->name, self->device.ordinal);
+    return name;
+}
+
+static autotune_status search_op(lone_op *op, autotune_space *space, autotune_result **result) {
+    engine *on = op->operands.engine;
+    char variants[VARIANT_LIST_SIZE];
+    TRY(autotune_space_add(space, "variant",
+                           engine_variant_names(on, op->problem, variants, sizeof variants)));
+    char signature[PROBLEM_NAME_SIZE + 32];
+    char device_name[32];
+    problem_name(op->problem, signature);
+    text_append(signature, sizeof signature, " threads=%d", on->threads);
+    autotune_workload work = {
+        .size = sizeof work,
+        .signature = signature,
+        .space = space,
+        .user = op,
+        .apply = apply,
+        .step = step,
+        .buffers = buffers,
+        .device = engine_device_name(on, device_name, sizeof device_name),
+        .stream = on->device.stream,
+        .version = on->version,
+    };
+    autotune_options options = {.size = sizeof options,
+                                .budget_seconds = budget_for(op->problem, on->threads)};
+    return autotune_search(&work, &options, result);
+}
+
+autotune_status tune_op(engine *on, const kernel_problem *problem,
+                        char shortlist[VARIANT_LIST_SIZE]) {
+    lone_op op = {.problem = problem};
+    autotune_space *space = autotune_space_new();
+    autotune_result *result = NULL;
+    autotune_status status = operands_make(&op.operands, on, problem);
+    if (status == AUTOTUNE_OK)
+        status = search_op(&op, space, &result);
+    if (status == AUTOTUNE_OK)
+        status = read_shortlist(result, shortlist);
+    autotune_result_free(result);
+    autotune_space_free(space);
+    kernel_close(&op.kernel);
+    operands_free(&op.operands);
+    return status;
+}
