@@ -1,0 +1,134 @@
+cmake_minimum_required(VERSION 3.18)
+project(autotune VERSION 0.1.0 LANGUAGES C)
+
+option(AUTOTUNE_TESTS "Build the tests" ON)
+option(AUTOTUNE_WERROR "Treat warnings as errors" OFF)
+option(AUTOTUNE_SANITIZE "Build with ASan and UBSan" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wvla
+                    -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
+                    -Wno-format-extra-args -Wno-format-truncation -Wno-unknown-warning-option)
+if(AUTOTUNE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(AUTOTUNE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED)
+pkg_check_modules(CORE_LIBRARIES REQUIRED IMPORTED_TARGET sqlite3>=3.24 jansson>=2.13 libxxhash>=0.8)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+# oneDNN's own CMake package asks for OpenCL's headers, which the CPU does not need.
+find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+
+add_library(internal INTERFACE)
+target_include_directories(internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
+                                              ${PROJECT_BINARY_DIR}/generated)
+target_compile_definitions(internal INTERFACE _GNU_SOURCE)
+target_link_libraries(internal INTERFACE PkgConfig::CORE_LIBRARIES Threads::Threads m)
+
+function(list_sources variable)
+  list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+function(add_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PUBLIC internal)
+endfunction()
+
+# Both libraries hold a hidden copy of base/ and device/, so that neither exports a private symbol.
+list_sources(shared_sources base device)
+list(FILTER shared_sources EXCLUDE REGEX "/base/library\\.c$")
+add_objects(shared_objects ${shared_sources})
+
+list_sources(core_sources search db profiler tuner)
+add_objects(core_objects ${core_sources} base/library.c)
+set_source_files_properties(base/library.c PROPERTIES
+                            COMPILE_DEFINITIONS AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")
+
+file(GLOB_RECURSE hashed_sources CONFIGURE_DEPENDS kernels/*.[ch] model/*.[ch])
+list(JOIN hashed_sources "|" hashed_list)
+set(hash_header ${PROJECT_BINARY_DIR}/generated/kernel_sources.h)
+add_custom_command(OUTPUT ${hash_header} DEPENDS ${hashed_sources} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${hash_header} -DSOURCES=${hashed_list}
+                           -P ${PROJECT_SOURCE_DIR}/cmake/hash_sources.cmake)
+
+list_sources(model_sources kernels kernels/cpu ops model)
+add_objects(model_objects ${model_sources} ${hash_header})
+target_include_directories(model_objects SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_link_libraries(model_objects PUBLIC OpenMP::OpenMP_C ${DNNL_LIBRARY})
+set(model_parts model_objects)
+
+list_sources(vector_sources kernels/cpu/vector)
+function(add_instruction_set name)
+  add_objects(vector_${name} ${vector_sources})
+  target_compile_definitions(vector_${name} PRIVATE ISA=${name})
+  # ISO C mode would otherwise keep multiplies and adds apart.
+  target_compile_options(vector_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
+  target_link_libraries(vector_${name} PUBLIC OpenMP::OpenMP_C)
+  set(model_parts ${model_parts} vector_${name} PARENT_SCOPE)
+endfunction()
+add_instruction_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+endif()
+
+add_library(autotune SHARED)
+target_link_libraries(autotune PRIVATE core_objects shared_objects)
+add_library(autotune_model SHARED)
+target_link_libraries(autotune_model PUBLIC autotune PRIVATE ${model_parts} shared_objects)
+foreach(library autotune autotune_model)
+  target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_options(${library} PRIVATE -Wl,--no-undefined)
+  set_target_properties(${library} PROPERTIES VERSION ${PROJECT_VERSION}
+                                              SOVERSION ${PROJECT_VERSION_MAJOR})
+endforeach()
+
+# The programs and the tests reach below the public headers, so they link the objects themselves.
+add_library(core_internals STATIC)
+target_link_libraries(core_internals PUBLIC internal PRIVATE core_objects shared_objects)
+list_sources(format_sources formats)
+add_library(model_internals STATIC ${format_sources})
+target_link_libraries(model_internals PUBLIC core_internals PRIVATE ${model_parts} PkgConfig::ZLIB)
+
+add_objects(cli_objects cli/command.c cli/flags.c cli/output.c cli/cache.c)
+add_executable(autotune_program cli/autotune.c cli/search.c cli/train.c cli/bench.c cli/doctor.c
+               cli/workbench.c cli/models.c cli/batches.c cli/progress.c)
+target_link_libraries(autotune_program PRIVATE cli_objects model_internals)
+set_target_properties(autotune_program PROPERTIES OUTPUT_NAME autotune)
+add_executable(autotune-db cli/autotune_db.c cli/inspect.c cli/trials.c)
+target_link_libraries(autotune-db PRIVATE cli_objects core_internals)
+
+add_executable(own_kernels examples/own_kernels.c)
+target_link_libraries(own_kernels PRIVATE autotune m)
+add_executable(quick_optimize examples/quick_optimize.c)
+target_link_libraries(quick_optimize PRIVATE autotune_model m)
+set_target_properties(own_kernels quick_optimize PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_subdirectory(bench)
+
+if(AUTOTUNE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,82 @@
+#include "cli/batches.h"
+
+#include "base/array.h"
+#include "base/error.h"
+
+#include <stdlib.h>
+
+autotune_status batches_open(batches *self, const builtin_model *model, size_t size,
+                             const char *folder, uint64_t seed) {
+    *self = (batches){.model = model, .size = size, .random = {seed}};
+    if (folder)
+        TRY(dataset_read(&self->data, folder, model->features, model->classes));
+    self->order = calloc(self->data.train.count + 1, sizeof *self->order);
+    self->inputs = calloc(size, model->features * sizeof *self->inputs);
+    self->labels = calloc(size, sizeof *self->labels);
+    if (!self->order || !self->inputs || !self->labels)
+        return FAIL(AUTOTUNE_ERROR_MEMORY, "out of memory for a batch of %zu samples", size);
+    return AUTOTUNE_OK;
+}
+
+void batches_close(batches *self) {
+    dataset_free(&self->data);
+    free(self->order);
+    free(self->inputs);
+    free(self->labels);
+}
+
+static autotune_batch filled(const batches *self, size_t count) {
+    return (autotune_batch){sizeof(autotune_batch), count, self->inputs, self->labels};
+}
+
+static void fetch(batches *self, const labelled_images *from, size_t index, size_t place) {
+    dataset_fetch(&self->data, from, index, self->inputs + place * self->model->features,
+                  &self->labels[place]);
+}
+
+static autotune_batch invent(batches *self, random_stream *random) {
+    const double unit_variance = sqrt(3);
+    for (size_t i = 0; i < self->size * self->model->features; i++)
+        self->inputs[i] = (float)(unit_variance * random_signed(random));
+    for (size_t i = 0; i < self->size; i++)
+        self->labels[i] = (int32_t)random_below(random, self->model->classes);
+    return filled(self, self->size);
+}
+
+autotune_batch batches_sample(batches *self) {
+    const labelled_images *train = &self->data.train;
+    random_stream aside = {0};
+    if (train->count == 0)
+        return invent(self, &aside);
+    for (size_t i = 0; i < self->size; i++)
+        fetch(self, train, random_below(&aside, train->count), i);
+    return filled(self, self->size);
+}
+
+static void shuffle(batches *self) {
+    for (size_t i = 0; i < self->data.train.count; i++) {
+        size_t other = random_below(&self->random, i + 1);
+        self->order[i] = self->order[other];
+        self->order[other] = i;
+    }
+}
+
+autotune_batch batches_next(batches *self) {
+    const labelled_images *train = &self->data.train;
+    if (train->count == 0)
+        return invent(self, &self->random);
+    if (self->position == 0)
+        shuffle(self);
+    size_t count = size_min(self->size, train->count - self->position);
+    for (size_t i = 0; i < count; i++)
+        fetch(self, train, self->order[self->position + i], i);
+    self->position = (self->position + count) % train->count;
+    return filled(self, count);
+}
+
+autotune_batch batches_test(batches *self, size_t first) {
+    size_t count = size_min(self->size, self->data.test.count - first);
+    for (size_t i = 0; i < count; i++)
+        fetch(self, &self->data.test, first + i, i);
+    return filled(self, count);
+}

@@ -1,0 +1,32 @@
+/* batches.h - a stream of batches: a data set, shuffled anew each epoch, or random numbers. */
+#ifndef CLI_BATCHES_H
+#define CLI_BATCHES_H
+
+#include "base/random.h"
+#include "cli/models.h"
+#include "formats/dataset.h"
+
+typedef struct batches {
+    const builtin_model *model;
+    size_t size;
+    dataset data; /* without training images: random batches */
+    random_stream random;
+    size_t *order, position;
+    float *inputs;
+    int32_t *labels;
+} batches;
+
+/* `folder` may be NULL. Close the stream in any case. */
+autotune_status batches_open(batches *self, const builtin_model *model, size_t size,
+                             const char *folder, uint64_t seed);
+void batches_close(batches *self);
+
+/* Each batch is valid until the next is asked for. */
+
+/* A full batch to tune on. It leaves the stream where it was. */
+autotune_batch batches_sample(batches *self);
+/* The last of an epoch may be short. */
+autotune_batch batches_next(batches *self);
+autotune_batch batches_test(batches *self, size_t first);
+
+#endif

@@ -1,0 +1,115 @@
+/* bench.c - autotune bench */
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "cli/workbench.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "kernels/backend.h"
+#include "profiler/statistics.h"
+
+enum { BASELINE, ALL_ON, TUNED, CONTENDERS };
+enum { FEWEST_ROUNDS = 4, WARM_UP = 2 };
+
+typedef struct contest {
+    autotune_trainer *trainers[CONTENDERS];
+    series samples[CONTENDERS];
+} contest;
+
+static autotune_status all_on_pins(const char *device_name, const char **pins) {
+    engine on;
+    autotune_status status = engine_open(&on, device_name, 0);
+    if (status == AUTOTUNE_OK)
+        *pins = on.backend->refuses_precision("bf16")
+                    ? "compile=max-autotune,optimizer=fused"
+                    : "compile=max-autotune,optimizer=fused,precision=bf16";
+    engine_close(&on);
+    return status;
+}
+
+static autotune_status time_block(workbench *bench, autotune_trainer *trainer, series *samples) {
+    double *ms = samples->ms + samples->block_count++ * LONGEST_BLOCK;
+    samples->block_length = LONGEST_BLOCK;
+    autotune_batch batch = batches_next(&bench->batches);
+    for (int i = -WARM_UP; i < LONGEST_BLOCK; i++) {
+        double loss = 0; /* reading it waits for the device */
+        double began = clock_seconds();
+        TRY(autotune_trainer_step(trainer, &batch, &loss));
+        if (i >= 0)
+            ms[i] = 1e3 * (clock_seconds() - began);
+    }
+    return AUTOTUNE_OK;
+}
+
+static autotune_status run_rounds(workbench *bench, contest *field) {
+    const flag_value *seconds = &bench->given->flags[FLAG_SECONDS];
+    double until = clock_seconds() + (seconds->text ? seconds->seconds : 5);
+    for (size_t round = 0;
+         round < MOST_BLOCKS && (round < FEWEST_ROUNDS || clock_seconds() < until); round++) {
+        progress_show("measuring: round %zu", round + 1);
+        for (size_t turn = 0; turn < CONTENDERS; turn++) {
+            size_t next = (round + turn) % CONTENDERS;
+            TRY(time_block(bench, field->trainers[next], &field->samples[next]));
+        }
+    }
+    progress_clear();
+    return AUTOTUNE_OK;
+}
+
+static autotune_status report(const workbench *bench, const contest *field) {
+    comparison all_on = statistics_compare(&field->samples[BASELINE], &field->samples[ALL_ON]);
+    comparison tuned = statistics_compare(&field->samples[BASELINE], &field->samples[TUNED]);
+    size_t rounds = field->samples[BASELINE].block_count;
+    if (bench->given->flags[FLAG_JSON].text) {
+        json_t *object =
+            json_pack("{sf sf sf sf s[ff] sO}", "baseline_ms", tuned.baseline_ms, "all_on_ms",
+                      all_on.candidate_ms, "tuned_ms", tuned.candidate_ms, "speedup", tuned.speedup,
+                      "speedup_ci", tuned.low, tuned.high, "tuning", bench->tuning);
+        autotune_status status = print_json(object);
+        json_decref(object);
+        return status;
+    }
+    print_field("model", "%s", json_text_at(bench->tuning, "signature"));
+    print_field("device", "%s", json_text_at(bench->tuning, "device"));
+    print_field("baseline", "%.4g ms a step, over %zu interleaved rounds", tuned.baseline_ms,
+                rounds);
+    const comparison *rows[] = {&all_on, &tuned};
+    for (size_t i = 0; i < 2; i++)
+        print_field(i ? "tuned" : "all on", "%.4g ms, %.3fx (95%% confidence: %.3fx to %.3fx)",
+                    rows[i]->candidate_ms, rows[i]->speedup, rows[i]->low, rows[i]->high);
+    return AUTOTUNE_OK;
+}
+
+static autotune_status compete(workbench *bench, contest *field) {
+    const char *pins = NULL;
+    TRY(all_on_pins(bench->given->flags[FLAG_DEVICE].text, &pins));
+    TRY(workbench_pinned_trainer(bench, "", &field->trainers[BASELINE]));
+    TRY(workbench_pinned_trainer(bench, pins, &field->trainers[ALL_ON]));
+    TRY(run_rounds(bench, field));
+    return report(bench, field);
+}
+
+static autotune_status measure(workbench *bench) {
+    contest field = {.trainers[TUNED] = bench->trainer};
+    autotune_status status = compete(bench, &field);
+    autotune_trainer_free(field.trainers[BASELINE]);
+    autotune_trainer_free(field.trainers[ALL_ON]);
+    return status;
+}
+
+static autotune_status run(const arguments *given) {
+    return workbench_run(given, measure);
+}
+
+const command bench_command = {
+    .name = "bench",
+    .operand = "MODEL",
+    .summary = "time the baseline, every switch on, and the tuned step",
+    .details = "Times three steps in turns: the baseline; every switch on, unmeasured; and the\n"
+               "tuned one, searched for first if need be. Pins and bans apply to the tuned step\n"
+               "alone. MODEL is mlp.",
+    .example = "bench mlp --threads 2",
+    .flags = TUNING_FLAGS | TAKES(SECONDS),
+    .validate = workbench_validate,
+    .run = run,
+};

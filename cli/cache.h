@@ -1,0 +1,25 @@
+/* cache.h - the cache file, as the commands that only read it open it. */
+#ifndef CLI_CACHE_H
+#define CLI_CACHE_H
+
+#include "cli/command.h"
+#include "db/db.h"
+
+typedef struct cache_view {
+    char *path;
+    db *file; /* NULL: nothing has been stored there yet */
+} cache_view;
+
+/* Never creates the file. Close the view in any case. */
+autotune_status cache_open(cache_view *self, const arguments *given);
+void cache_close(cache_view *self);
+
+/* Opens the cache, calls `show`, and closes it. */
+autotune_status cache_show(const arguments *given, autotune_status (*show)(const cache_view *cache,
+                                                                           const arguments *given));
+
+/* For commands whose operand is an entry's id. */
+autotune_status cache_validate_id(const arguments *given);
+autotune_status cache_get_entry(const cache_view *self, const arguments *given, json_t **entry);
+
+#endif

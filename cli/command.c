@@ -1,0 +1,101 @@
+#include "cli/command.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/flags.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const unsigned common_flags = TAKES(DB) | TAKES(JSON) | TAKES(HELP);
+
+static void print_overview(const application *self) {
+    printf("%s: %s\n\nUsage: %s COMMAND [OPTION]...\n\nCommands:\n", self->name, self->summary,
+           self->name);
+    for (const command *const *each = self->commands; *each; each++)
+        printf("  %s %-*s %s\n", (*each)->name, 14 - (int)strlen((*each)->name),
+               (*each)->operand ? (*each)->operand : "", (*each)->summary);
+    printf("\n'%s COMMAND --help' lists a command's options; '%s --version' gives the version.\n"
+           "Exit status: 0 done, 1 failed, 2 wrong usage.\n\nExample:\n  %s %s\n",
+           self->name, self->name, self->name, self->commands[0]->example);
+}
+
+static void print_help(const application *self, const command *chosen) {
+    printf("Usage: %s %s%s%s [OPTION]...\n\n%s\n\nOptions:\n", self->name, chosen->name,
+           chosen->operand ? " " : "", chosen->operand ? chosen->operand : "", chosen->details);
+    flags_print_help(chosen->flags | common_flags);
+    printf("\nExample:\n  %s %s\n", self->name, chosen->example);
+}
+
+static autotune_status read_word(const application *self, const char *word, const command **chosen,
+                                 arguments *given) {
+    if (*chosen && (given->operand || !(*chosen)->operand))
+        return INVALID("unexpected argument '%s'", word);
+    if (*chosen) {
+        given->operand = word;
+        return AUTOTUNE_OK;
+    }
+    for (const command *const *each = self->commands; *each; each++)
+        if (strcmp((*each)->name, word) == 0)
+            *chosen = *each;
+    return *chosen ? AUTOTUNE_OK : INVALID("unknown command '%s'", word);
+}
+
+static autotune_status read_arguments(const application *self, int argc, char **argv,
+                                      const command **chosen, arguments *given) {
+    for (int i = 1; i < argc; i++)
+        TRY(argv[i][0] == '-' ? flags_read(given, argc, argv, &i)
+                              : read_word(self, argv[i], chosen, given));
+    const command *found = *chosen;
+    if (given->flags[FLAG_HELP].text)
+        return AUTOTUNE_OK;
+    if (!found)
+        return INVALID("a command is missing");
+    for (flag each = 0; each < FLAGS; each++)
+        if (given->flags[each].text && !((found->flags | common_flags) & 1U << each))
+            return INVALID("%s does not take %s", found->name, flag_name(each));
+    if (found->operand && found->operand[0] != '[' && !given->operand)
+        return INVALID("%s needs %s", found->name, found->operand);
+    return found->validate ? found->validate(given) : AUTOTUNE_OK;
+}
+
+static int complain(const application *self, int exit_status) {
+    char message[ERROR_MESSAGE_SIZE];
+    snprintf(message, sizeof message, "%s", autotune_last_error());
+    text_make_printable(message);
+    fprintf(stderr, "%s: error: %s\n", self->name, message);
+    return exit_status;
+}
+
+static int dispatch(const application *self, int argc, char **argv, arguments *given) {
+    const command *chosen = NULL;
+    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+        printf("%s %s\n", self->name, autotune_version());
+        return 0;
+    }
+    if (read_arguments(self, argc, argv, &chosen, given) != AUTOTUNE_OK) {
+        complain(self, EXIT_USAGE);
+        fprintf(stderr, "Try '%s %s%s--help'.\n", self->name, chosen ? chosen->name : "",
+                chosen ? " " : "");
+        return EXIT_USAGE;
+    }
+    if (!chosen)
+        print_overview(self);
+    else if (given->flags[FLAG_HELP].text)
+        print_help(self, chosen);
+    else if (chosen->run(given) != AUTOTUNE_OK)
+        return complain(self, EXIT_FAILED);
+    return 0;
+}
+
+int application_main(const application *self, int argc, char **argv) {
+    arguments given = {0};
+    int exit_status = dispatch(self, argc, argv, &given);
+    free(given.pins);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return exit_status;
+    autotune_set_error("cannot write the results: %s", strerror(errno));
+    return complain(self, EXIT_FAILED);
+}

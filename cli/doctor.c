@@ -1,0 +1,132 @@
+/* doctor.c - autotune doctor */
+#include "cli/cache.h"
+#include "cli/output.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "model/knobs.h"
+#include "ops/verify.h"
+#include "profiler/timer.h"
+
+#include <string.h>
+
+typedef struct examination {
+    engine engine;
+    int passed;
+    json_t *faults;
+} examination;
+
+static autotune_status examine_problem(void *context, const kernel_problem *problem) {
+    examination *self = context;
+    bool opened_any = false;
+    for (const kernel_variant *const *each = self->engine.backend->variants; *each; each++) {
+        kernel subject;
+        if (kernel_open(&subject, &self->engine, problem, (*each)->name) != AUTOTUNE_OK)
+            continue;
+        opened_any = true;
+        if (verify_kernel(&subject) == AUTOTUNE_OK)
+            self->passed++;
+        else
+            self->faults = json_push(self->faults, json_from_text(autotune_last_error()));
+        kernel_close(&subject);
+    }
+    if (!opened_any)
+        self->faults = json_push(self->faults, json_from_text(autotune_last_error()));
+    return AUTOTUNE_OK;
+}
+
+/* Each precision to the reason why it is left out, or to null. */
+static json_t *examine_precisions(examination *self) {
+    json_t *found = json_object();
+    for (const precision *each = precisions; each->name; each++) {
+        const char *reason = self->engine.backend->refuses_precision(each->name);
+        found = json_put(found, each->name, json_from_text(reason));
+        if (!reason)
+            verify_each_problem(each->type, 133, 147, 75, examine_problem, self);
+    }
+    return found;
+}
+
+static json_t *examine_cache(const arguments *given) {
+    cache_view cache;
+    json_t *entries = NULL;
+    autotune_status status = cache_open(&cache, given);
+    if (status == AUTOTUNE_OK && cache.file)
+        status = db_list_entries(cache.file, &entries);
+    const char *problem = status == AUTOTUNE_OK ? NULL : autotune_last_error();
+    if (!problem && cache.file && !db_is_writable(cache.file))
+        problem = "it is read-only: it serves answers, but cannot store new ones";
+    json_t *found =
+        json_pack("{so sI so}", "path", json_from_text(cache.path), "entries",
+                  (json_int_t)json_array_size(entries), "problem", json_from_text(problem));
+    json_decref(entries);
+    cache_close(&cache);
+    return found;
+}
+
+static void print_findings(const json_t *found) {
+    print_field("autotune", "%s", json_text_at(found, "version"));
+    print_field("device", "%s", json_text_at(found, "device"));
+    print_field("threads", "%.0f", json_number_at(found, "threads"));
+    print_field("libraries", "%s", json_text_at(found, "libraries"));
+    print_field("timer", "%s", json_text_at(found, "timer"));
+    const char *name = NULL;
+    json_t *reason = NULL;
+    json_object_foreach(json_object_get(found, "precisions"), name, reason) {
+        print_field(name, json_is_null(reason) ? "offered" : "left out: %s",
+                    json_string_value(reason));
+    }
+    const json_t *cache = json_object_get(found, "cache");
+    if (*json_text_at(cache, "problem"))
+        print_field("cache", "warning: %s", json_text_at(cache, "problem"));
+    else
+        print_field("cache", "%s, %.0f entries", json_text_at(cache, "path"),
+                    json_number_at(cache, "entries"));
+    const json_t *faults = json_object_get(found, "kernel_faults");
+    print_field("kernels", "%.0f agree with the fp64 reference, %zu do not",
+                json_number_at(found, "kernels_passed"), json_array_size(faults));
+    for (size_t i = 0; i < json_array_size(faults); i++)
+        print_field("", "%s", json_string_value(json_array_get(faults, i)));
+}
+
+static autotune_status examine(examination *self, const arguments *given) {
+    timer clock;
+    TRY(engine_open(&self->engine, given->flags[FLAG_DEVICE].text,
+                    (int)given->flags[FLAG_THREADS].count));
+    TRY(timer_open(&clock, &self->engine.device));
+    const char *timer_name = clock.kind->name;
+    timer_close(&clock);
+    json_t *offered = examine_precisions(self);
+    json_t *found = json_pack("{ss so si ss ss so so si sO}", "version", autotune_version(),
+                              "device", json_from_text(self->engine.device.identity), "threads",
+                              self->engine.threads, "libraries", self->engine.version, "timer",
+                              timer_name, "precisions", offered, "cache", examine_cache(given),
+                              "kernels_passed", self->passed, "kernel_faults", self->faults);
+    autotune_status status = AUTOTUNE_OK;
+    if (given->flags[FLAG_JSON].text || !found)
+        status = print_json(found);
+    else
+        print_findings(found);
+    json_decref(found);
+    if (status == AUTOTUNE_OK && json_array_size(self->faults))
+        return FAIL(AUTOTUNE_ERROR_DEVICE, "some kernels give wrong results on this device");
+    return status;
+}
+
+static autotune_status run(const arguments *given) {
+    examination self = {.faults = json_array()};
+    autotune_status status = examine(&self, given);
+    json_decref(self.faults);
+    engine_close(&self.engine);
+    return status;
+}
+
+const command doctor_command = {
+    .name = "doctor",
+    .summary = "name what this machine offers, and test its kernels",
+    .details = "Names the device, libraries, timer and cache that autotune finds, says why any\n"
+               "precision is left out, and runs each kernel variant against an fp64 reference.",
+    .example = "doctor --device cpu",
+    .flags = TAKES(DEVICE) | TAKES(THREADS),
+    .run = run,
+};

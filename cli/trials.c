@@ -1,0 +1,56 @@
+/* trials.c - autotune-db trials */
+#include "cli/cache.h"
+#include "cli/output.h"
+
+#include "base/error.h"
+
+/* Kernel knobs have long names and seldom change, so a row shows only how they differ from the
+ * first trial that had them. `seen` starts as the baseline. */
+static autotune_status print_trials(const json_t *trials, json_t *seen) {
+    table list = {.headings =
+                      (const char *[]){">#", "STATUS", ">STEP MS", "CHANGES", "REASON", NULL}};
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        const json_t *trial = json_array_get(trials, i);
+        json_t *config = json_object_get(trial, "config");
+        double ms = json_number_at(trial, "step_ms");
+        char changes[128];
+        list.out_of_memory |= json_object_update_missing(seen, config) != 0;
+        table_add(&list, "%.0f", json_number_at(trial, "number"));
+        table_add(&list, "%s", json_text_at(trial, "status"));
+        table_add(&list, ms > 0 ? "%.4g" : "-", ms);
+        table_add(&list, "%s", describe_changes(config, seen, changes, sizeof changes));
+        table_add(&list, "%s", json_text_at(trial, "reason"));
+    }
+    return table_finish(&list);
+}
+
+static autotune_status show(const cache_view *cache, const arguments *given) {
+    json_t *entry = NULL;
+    json_t *trials = NULL;
+    TRY(cache_get_entry(cache, given, &entry));
+    autotune_status status =
+        db_list_trials(cache->file, json_integer_value(json_object_get(entry, "id")), &trials);
+    if (status == AUTOTUNE_OK)
+        status = given->flags[FLAG_JSON].text
+                     ? print_json(trials)
+                     : print_trials(trials, json_object_get(entry, "baseline"));
+    json_decref(trials);
+    json_decref(entry);
+    return status;
+}
+
+static autotune_status run(const arguments *given) {
+    return cache_show(given, show);
+}
+
+const command trials_command = {
+    .name = "trials",
+    .operand = "ID",
+    .summary = "show what lost or was rejected, and why",
+    .details = "Lists each configuration that an entry's search tried, with its status, its time\n"
+               "and the reason. CHANGES is how it differs from the baseline; --json gives every\n"
+               "knob and every sample.",
+    .example = "trials 1",
+    .validate = cache_validate_id,
+    .run = run,
+};

@@ -1,0 +1,87 @@
+#include "cli/workbench.h"
+
+#include "base/error.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+
+#include <string.h>
+
+autotune_status workbench_validate(const arguments *given) {
+    const builtin_model *model = NULL;
+    return builtin_find(given->operand, &model);
+}
+
+static autotune_status make_trainer(workbench *self, autotune_mode mode, const char *pins,
+                                    autotune_trainer **trainer) {
+    const flag_value *flags = self->given->flags;
+    autotune_options search = {.size = sizeof search,
+                               .budget_seconds = flags[FLAG_BUDGET].seconds,
+                               .db = flags[FLAG_DB].text,
+                               .pin = pins,
+                               .mode = mode,
+                               .progress = progress_of_search};
+    autotune_trainer_options options = {.size = sizeof options,
+                                        .device = flags[FLAG_DEVICE].text,
+                                        .threads = (int)flags[FLAG_THREADS].count,
+                                        .seed = (uint64_t)flags[FLAG_SEED].count,
+                                        .search = &search};
+    autotune_optimizer adamw = {.size = sizeof adamw, .kind = AUTOTUNE_ADAMW, .weight_decay = 0.01};
+    autotune_batch sample = batches_sample(&self->batches);
+    autotune_model *model = builtin_build(self->batches.model);
+    autotune_status status =
+        model ? autotune_quick_optimize(model, &adamw, &sample, &options, trainer)
+              : OUT_OF_MEMORY("the model");
+    autotune_model_free(model);
+    progress_clear();
+    return status;
+}
+
+autotune_status workbench_pinned_trainer(workbench *self, const char *pins,
+                                         autotune_trainer **trainer) {
+    return make_trainer(self, AUTOTUNE_MODE_OFF, pins, trainer);
+}
+
+static autotune_status set_up(workbench *self) {
+    const flag_value *flags = self->given->flags;
+    const builtin_model *model = NULL;
+    TRY(builtin_find(self->given->operand, &model));
+    TRY(batches_open(&self->batches, model,
+                     flags[FLAG_BATCH].text ? (size_t)flags[FLAG_BATCH].count : model->batch,
+                     flags[FLAG_DATA].text, (uint64_t)flags[FLAG_SEED].count));
+    TRY(make_trainer(self, flags[FLAG_NO_TUNE].text ? AUTOTUNE_MODE_OFF : AUTOTUNE_MODE_DEFAULT,
+                     self->given->pins, &self->trainer));
+    self->tuning =
+        json_loads(autotune_result_json(autotune_trainer_result(self->trainer)), 0, NULL);
+    return self->tuning ? AUTOTUNE_OK : OUT_OF_MEMORY("the result");
+}
+
+autotune_status workbench_run(const arguments *given, autotune_status (*use)(workbench *self)) {
+    workbench self = {.given = given};
+    autotune_status status = set_up(&self);
+    if (status == AUTOTUNE_OK)
+        status = use(&self);
+    progress_clear();
+    json_decref(self.tuning);
+    autotune_trainer_free(self.trainer);
+    batches_close(&self.batches);
+    return status;
+}
+
+void workbench_print_tuning(const workbench *self) {
+    const json_t *tuning = self->tuning;
+    const char *source = json_text_at(tuning, "source");
+    double id = json_number_at(tuning, "id");
+    print_field("model", "%s", json_text_at(tuning, "signature"));
+    print_field("device", "%s", json_text_at(tuning, "device"));
+    if (strcmp(source, "search") == 0)
+        print_field("source",
+                    id > 0 ? "search: %.0f trials in %.3g s, stored as entry %.0f"
+                           : "search: %.0f trials in %.3g s, not stored",
+                    json_number_at(tuning, "trials"), json_number_at(tuning, "search_s"), id);
+    else if (strcmp(source, "cache") == 0)
+        print_field("source", "cache: entry %.0f, in %.3g ms", id,
+                    1e3 * json_number_at(tuning, "search_s"));
+    else
+        print_field("source", "baseline: not tuned");
+    print_verdict(tuning);
+}
