@@ -44,16 +44,12 @@ double norm_change(double norm, double expected_norm, double rounding) {
     return smaller > 0 ? log(larger / smaller) : INFINITY;
 }
 
-difference whole_update(const reference *truth, size_t checkpoint, const difference *differences) {
-    difference whole = {0};
-    for (size_t i = checkpoint * truth->width; i < (checkpoint + 1) * truth->width; i++) {
-        if (!truth->expected[i].before || truth->expected[i].after->tolerance.set)
-            continue;
-        whole.norm = hypot(whole.norm, differences[i].norm);
-        whole.expected_norm = hypot(whole.expected_norm, differences[i].expected_norm);
-        whole.rounding = hypot(whole.rounding, differences[i].rounding);
-    }
-    return whole;
+void add_to_update(difference *whole, const expectation *expected, const difference *part) {
+    if (!expected->before || expected->after->tolerance.set)
+        return;
+    whole->norm = hypot(whole->norm, part->norm);
+    whole->expected_norm = hypot(whole->expected_norm, part->expected_norm);
+    whole->rounding = hypot(whole->rounding, part->rounding);
 }
 
 autotune_status calibration_start(calibration *self, const reference *truth) {
@@ -77,12 +73,13 @@ void calibration_add(calibration *self, const reference *truth, const difference
             return;
     self->probes++;
     for (size_t c = 0; c < CHECKPOINTS; c++) {
+        difference whole = {0};
         for (size_t i = c * truth->width; i < (c + 1) * truth->width; i++) {
             widen(&self->spreads[i], &differences[i]);
+            add_to_update(&whole, &truth->expected[i], &differences[i]);
             if (truth->expected[i].before)
                 self->state_element[c] = fmax(self->state_element[c], self->spreads[i].element);
         }
-        difference whole = whole_update(truth, c, differences);
         self->update_change[c] = fmax(self->update_change[c],
                                       norm_change(whole.norm, whole.expected_norm, whole.rounding));
     }

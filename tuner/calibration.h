@@ -40,7 +40,7 @@ void calibration_add(calibration *self, const reference *truth, const difference
 /* |log| of the ratio of two norms, less what rounding explains. */
 double norm_change(double norm, double expected_norm, double rounding);
 
-/* All state's differences at one checkpoint as if it were one buffer; only the norms are set. */
-difference whole_update(const reference *truth, size_t checkpoint, const difference *differences);
+/* Adds one buffer's norms to those of the whole update, if it is state with calibrated limits. */
+void add_to_update(difference *whole, const expectation *expected, const difference *part);
 
 #endif

@@ -11,7 +11,7 @@ const schedule short_schedule = {{1, 2, 3}};
 const schedule long_schedule = {{1, 15, 16}};
 
 /* Far enough that other values sit on a ReLU's edge; near enough to be the same workload. */
-static const double other_start_nudge = 0x1p-7;
+static const double other_start_nudge = 0x1p-5;
 
 static size_t case_count(const checker *self) {
     return CHECKPOINTS * self->truth.width;
@@ -116,6 +116,7 @@ static autotune_status is_gross(checker *self, const hearing *h, bool *gross) {
 
 static autotune_status record_other_truth(checker *self) {
     runner *run = self->run;
+    reference_free(&self->other_truth);
     TRY(runner_start(run, &run->saved, run->baseline));
     TRY(snapshot_take(&self->other_start, &run->list.state, &run->device));
     snapshot_perturb(&self->other_start, other_start_nudge, &self->random);
@@ -129,8 +130,9 @@ static autotune_status record_other_truth(checker *self) {
 /* Rounding tips a ReLU or Adam's sign now and then, in a way that a few probes may all miss. Such
  * an accident belongs to one state, and a bug does not: so run again from another state. */
 static autotune_status second_look(checker *self, const json_t *config, const hearing *first,
-                                   bool *wrong) {
-    autotune_status status = self->other_truth.expected ? AUTOTUNE_OK : record_other_truth(self);
+                                   bool afresh, bool *wrong) {
+    autotune_status status =
+        self->other_truth.expected && !afresh ? AUTOTUNE_OK : record_other_truth(self);
     if (status == AUTOTUNE_ERROR_WORKLOAD || self->other_truth.width != self->truth.width) {
         *wrong = convict(first, ALL_RULES, NULL);
         return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
@@ -177,5 +179,11 @@ autotune_status checker_judge(checker *self, const json_t *config, verdict *resu
     if (!convict(&h, ALL_RULES, NULL))
         return AUTOTUNE_OK;
     TRY(is_gross(self, &h, &result->wrong));
-    return result->wrong ? AUTOTUNE_OK : second_look(self, config, &h, &result->wrong);
+    if (result->wrong)
+        return AUTOTUNE_OK;
+    /* A coarse precision has accidents so often that two in a row prove little. */
+    int looks = level_coarser(h.knob, h.coarsest_type) > LEVEL_FP32 ? 3 : 1;
+    for (int look = 0; look < looks && (look == 0 || result->wrong); look++)
+        TRY(second_look(self, config, &h, look > 0, &result->wrong));
+    return AUTOTUNE_OK;
 }

@@ -102,6 +102,7 @@ static void tally_chunk(tally *t, const chunk *at) {
     double gots = 0;
     double expecteds = 0;
     double slacks = 0;
+    double counted = 0;
     double largest_slack = 0;
     double epsilon = t->ulps * element_epsilon(t->reference->after->type);
     for (size_t i = 0; i < at->count; i++) {
@@ -111,6 +112,7 @@ static void tally_chunk(tally *t, const chunk *at) {
         /* Multiplying, since this branch would be mispredicted half the time. */
         double counts = fabs(at->expected[i]) >= t->significant;
         double excess = (error - slack + fabs(error - slack)) / 2;
+        counted += counts;
         errors += counts * excess * excess;
         gots += counts * at->got[i] * at->got[i];
         expecteds += counts * at->expected[i] * at->expected[i];
@@ -118,6 +120,7 @@ static void tally_chunk(tally *t, const chunk *at) {
         largest_slack = slack > largest_slack ? slack : largest_slack;
     }
     difference *result = t->result;
+    result->counted += counted;
     result->error += errors;
     result->norm += gots;
     result->expected_norm += expecteds;

@@ -27,6 +27,7 @@ typedef struct difference {
     /* L2 norms. For state they cover the elements that the reference moves by at least half its
      * rms: Adam blows up the rounding noise in the others to full-sized steps. */
     double error, norm, expected_norm;
+    double counted;  /* how many elements that is */
     double rounding; /* how much of a difference in norm the state's own type explains */
     spot worst[MOST_OUTLIERS + 1]; /* largest error first */
     spot not_finite;

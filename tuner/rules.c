@@ -39,6 +39,39 @@ static bool is_noise(const hearing *h, size_t index) {
     return norm > 0 && h->calibrations[LEVEL_FP32].spreads[first].error > norm / 2;
 }
 
+/* State that a noise gradient may feed, such as a bias before a norm. All that links the two, from
+ * outside, is their size. */
+static bool may_follow_noise(const hearing *h, size_t index) {
+    const expectation *expected = h->truth->expected;
+    for (size_t i = 0; expected[index].before && !expected[i].before; i++)
+        if (expected[i].after->count == expected[index].after->count && is_noise(h, i))
+            return true;
+    return false;
+}
+
+/* Noise scatters in every direction, but a skipped, scaled or reversed update errs along the
+ * reference's own. So only that part of the error counts, less the share that scatter leaves. */
+static double directed_error(const hearing *h, size_t index) {
+    const difference *seen = &h->differences[index];
+    double count = (double)h->truth->expected[index].after->count;
+    /* Where nearly all of a move is lost to rounding, what is left has no direction of its own. */
+    if (seen->expected_norm <= seen->rounding || (seen->counted < 4 && 3 * seen->counted < count))
+        return 0;
+    double along = fabs(pow(seen->norm, 2) - pow(seen->expected_norm, 2) - pow(seen->error, 2)) /
+                   (2 * seen->expected_norm);
+    along = fmin(along, seen->error);
+    double across = sqrt(pow(seen->error, 2) - pow(along, 2));
+    return along - 8 * across / root_count(&h->truth->expected[index]);
+}
+
+static difference whole_update(const hearing *h, size_t checkpoint) {
+    difference whole = {0};
+    for (size_t i = checkpoint * h->truth->width; i < (checkpoint + 1) * h->truth->width; i++)
+        if (!may_follow_noise(h, i))
+            add_to_update(&whole, &h->truth->expected[i], &h->differences[i]);
+    return whole;
+}
+
 /* The size of the outputs at a checkpoint; scalars such as the loss have a scale of their own. */
 static double typical_output(const hearing *h, size_t checkpoint) {
     const expectation *row = h->truth->expected + checkpoint * h->truth->width;
@@ -76,6 +109,8 @@ static limits limits_for(const hearing *h, size_t index) {
     const spread *probes = &h->calibrations[precision].spreads[index];
     if (is_noise(h, index) || expected->rms == 0) {
         limits quiet = {3 * probes->error, INFINITY, INFINITY};
+        if (is_noise(h, index) && precision > LEVEL_FP32)
+            quiet.error *= level_nudge(precision) / 0x1p-24; /* noise grows with the roundoff */
         if (!expected->before)
             quiet.error += element_floor(precision) * root_count(expected) *
                            typical_output(h, checkpoint_of(h, index));
@@ -109,6 +144,9 @@ static bool is_outlier(const hearing *h, size_t index, size_t rank) {
         worst[rank].error <= element_floor(precision) ||
         worst[rank].error <= stands_out_by * worst[MOST_OUTLIERS].error)
         return false;
+    /* A second look redraws fp32's accidents entirely, but coarser ones only in part. */
+    if (precision > LEVEL_FP32 && worst[rank].error <= probes->element)
+        return false;
     for (size_t i = 0; i < probes->restless_count; i++)
         if (probes->restless[i] == worst[rank].index)
             return false;
@@ -127,10 +165,13 @@ static unsigned broken_by_buffer(const hearing *h, size_t index) {
     const spread *probes = &h->calibrations[rules_level(h, index)].spreads[index];
     limits allowed = limits_for(h, index);
     unsigned broken = 0;
-    if (seen->error > allowed.error)
+    bool scattered = may_follow_noise(h, index);
+    if ((scattered ? directed_error(h, index) : seen->error) > allowed.error)
         broken |= RULE_BIT(RULE_DISTANCE);
     if (is_noise(h, index))
         return broken;
+    if (scattered && seen->norm > seen->expected_norm)
+        return broken; /* noise only ever adds to the norm */
     if (seen->zero_run.found && !probes->zero_run)
         broken |= RULE_BIT(RULE_ZERO_RUN);
     if (norm_change(seen->norm, seen->expected_norm, seen->rounding) > allowed.norm_change)
@@ -155,7 +196,7 @@ unsigned rules_broken(const hearing *h, size_t index, unsigned wanted) {
     if (!item->tolerance.set && item->type != AUTOTUNE_BYTES)
         broken |= broken_by_buffer(h, index);
     if ((index + 1) % h->truth->width == 0) {
-        difference whole = whole_update(h->truth, checkpoint, h->differences);
+        difference whole = whole_update(h, checkpoint);
         if (norm_change(whole.norm, whole.expected_norm, whole.rounding) > update_limit(h, index))
             broken |= RULE_BIT(RULE_UPDATE);
     }
@@ -221,7 +262,7 @@ void rules_explain(const hearing *h, size_t index, rule which) {
     const expectation *expected = &h->truth->expected[index];
     size_t checkpoint = checkpoint_of(h, index);
     if (which == RULE_UPDATE) {
-        difference whole = whole_update(h->truth, checkpoint, h->differences);
+        difference whole = whole_update(h, checkpoint);
         explain_norm(&whole, "the whole update", update_limit(h, index));
     } else {
         explain_buffer(h, index, which);
