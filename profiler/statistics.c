@@ -28,36 +28,43 @@ double statistics_median(double *values, size_t count) {
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-/* Each block gives its median, which shrugs off interruptions and follows drift. What a median
- * misses is restored by one factor, the mean of a typical block over its median: the typical
- * block has, at each rank, the lower quartile of the blocks' times relative to their medians. */
-void statistics_block_costs(const series *samples, double *costs) {
+static double sort_block(const series *samples, size_t index, double *block) {
+    size_t length = samples->block_length;
+    memcpy(block, samples->ms + index * length, length * sizeof *block);
+    sort(block, length);
+    return block[(length - 1) / 2];
+}
+
+double statistics_block_median(const series *samples, size_t block) {
+    double sorted[LONGEST_BLOCK];
+    return sort_block(samples, block, sorted);
+}
+
+/* The mean of a typical block. At each rank, that has the middle of the blocks' times relative to
+ * their medians; at the slow ranks, the lower quartile. */
+double statistics_unevenness(const series *samples) {
     size_t length = samples->block_length;
     size_t count = samples->block_count;
     double by_rank[LONGEST_BLOCK][MOST_BLOCKS];
     for (size_t b = 0; b < count; b++) {
         double block[LONGEST_BLOCK];
-        memcpy(block, samples->ms + b * length, length * sizeof *block);
-        sort(block, length);
-        costs[b] = block[(length - 1) / 2];
+        double median = sort_block(samples, b, block);
         for (size_t rank = 0; rank < length; rank++)
-            by_rank[rank][b] = block[rank] / costs[b];
+            by_rank[rank][b] = block[rank] / median;
     }
     double typical[LONGEST_BLOCK];
     for (size_t rank = 0; rank < length; rank++) {
         sort(by_rank[rank], count);
         typical[rank] = by_rank[rank][rank <= (length - 1) / 2 ? count / 2 : count / 4];
     }
-    double factor = mean(typical, length);
-    for (size_t b = 0; b < count; b++)
-        costs[b] *= factor;
+    return mean(typical, length);
 }
 
-double statistics_least_cost(const series *samples) {
-    double costs[MOST_BLOCKS];
-    statistics_block_costs(samples, costs);
-    sort(costs, samples->block_count);
-    return costs[0];
+/* Medians shrug off interruptions and follow drift; the unevenness restores what they miss. */
+static void block_costs(const series *samples, double *costs) {
+    double unevenness = statistics_unevenness(samples);
+    for (size_t b = 0; b < samples->block_count; b++)
+        costs[b] = unevenness * statistics_block_median(samples, b);
 }
 
 /* P(|T| < sqrt(freedom) * tan(angle)), by the finite series for whole degrees of freedom. */
@@ -91,8 +98,8 @@ comparison statistics_compare(const series *baseline, const series *candidate) {
     double baseline_costs[MOST_BLOCKS];
     double candidate_costs[MOST_BLOCKS];
     double ratios[MOST_BLOCKS];
-    statistics_block_costs(baseline, baseline_costs);
-    statistics_block_costs(candidate, candidate_costs);
+    block_costs(baseline, baseline_costs);
+    block_costs(candidate, candidate_costs);
     for (size_t i = 0; i < count; i++)
         ratios[i] = log(baseline_costs[i] / candidate_costs[i]);
     sort(ratios, count);

@@ -15,12 +15,12 @@ typedef struct series {
 /* Sorts `values`, of which there is at least one. */
 double statistics_median(double *values, size_t count);
 
-/* The cost of a step in a long run, as each block shows it. A slow step that comes back in nearly
- * every block counts; one that does not is an interruption. */
-void statistics_block_costs(const series *samples, double *costs);
+/* The lower of the middle two, for an even length: noise only ever adds time. */
+double statistics_block_median(const series *samples, size_t block);
 
-/* The lowest of them, for ranking on few blocks: noise only ever adds time. */
-double statistics_least_cost(const series *samples);
+/* The cost of a step in a long run, over a block's median. A slow step that comes back in nearly
+ * every block counts; one that does not is an interruption. */
+double statistics_unevenness(const series *samples);
 
 typedef struct comparison {
     double baseline_ms, candidate_ms;

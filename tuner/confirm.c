@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 enum {
+    HEAT_SIZE = 8, /* with the baseline */
     HEAT_ROUNDS = 3,
     FINAL_SIZE = 3, /* with the baseline */
     FEWEST_ROUNDS = 4,
@@ -19,6 +20,7 @@ enum {
 
 static const double smallest_gain = 1.01; /* below it, a lucky alignment explains as much */
 static const double within_reach = 1.5;   /* of the leader's cost */
+static const double worth_a_heat = 2;
 static const double most_of_budget = 0.35;
 
 /* The baseline runs in the first lane. */
@@ -72,15 +74,18 @@ static bool is_running(const search *self, const race *field, size_t lane) {
     return trial_is_sound(&self->trials[field->lanes[lane]]);
 }
 
+static autotune_status run_lane(search *self, race *field, size_t lane) {
+    size_t index = field->lanes[lane];
+    TRY(search_time_pass(self, index, INFINITY, &field->samples[lane]));
+    return trial_add_samples(&self->trials[index], field->phase, &field->samples[lane]);
+}
+
 static autotune_status run_rounds(search *self, race *field, size_t rounds) {
     for (size_t round = 0; round < rounds; round++) {
         for (size_t turn = 0; turn < field->size; turn++) {
             size_t lane = round % 2 ? field->size - 1 - turn : turn;
-            size_t index = field->lanes[lane];
             if (is_running(self, field, lane))
-                TRY(search_absorb_failure(
-                    self, index,
-                    search_time(self, index, field->phase, 1, INFINITY, &field->samples[lane])));
+                TRY(search_absorb_failure(self, field->lanes[lane], run_lane(self, field, lane)));
         }
         TRY(search_report(self, "confirm"));
     }
@@ -98,9 +103,8 @@ static size_t record_places(search *self, const race *field) {
         if (!is_running(self, field, lane))
             continue;
         trial *finisher = &self->trials[field->lanes[lane]];
-        comparison outcome = lane_outcome(field, lane);
-        finisher->speedup = outcome.speedup;
-        finisher->cost_ms = outcome.candidate_ms;
+        finisher->speedup = lane_outcome(field, lane).speedup;
+        finisher->cost_ms = self->trials[BASELINE].cost_ms / finisher->speedup;
         if (best == 0 || finisher->speedup > self->trials[field->lanes[best]].speedup)
             best = lane;
     }
@@ -109,7 +113,7 @@ static size_t record_places(search *self, const race *field) {
 
 static autotune_status run_heat(search *self, race *field) {
     *field = (race){.phase = "heat", .size = 1};
-    double reach_ms = within_reach * self->trials[search_leader(self)].cost_ms;
+    double reach_ms = worth_a_heat * self->trials[search_leader(self)].cost_ms;
     while (field->size < HEAT_SIZE) {
         size_t next = next_best(self, field);
         double seconds = round_seconds(self, field) + self->trials[next].pass_seconds;
@@ -204,8 +208,11 @@ static autotune_status run_final(search *self, race *field, size_t *best) {
 }
 
 static void explain_places(search *self, const race *field) {
+    double scale = self->outcome.baseline_ms / self->trials[BASELINE].cost_ms;
     for (size_t i = 0; i < self->trial_count; i++) {
         trial *loser = &self->trials[i];
+        loser->cost_ms *= scale; /* so that the trials read against the verdict */
+        loser->unsaved = true;
         if (loser->status == TRIAL_OK)
             trial_conclude(loser, TRIAL_OK, "%s",
                            loser->speedup > 0 ? "lost in the heat" : "slower than the finalists");

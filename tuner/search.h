@@ -9,12 +9,12 @@
 #include "tuner/journal.h"
 #include "tuner/key.h"
 
-enum { BASELINE = 0 };  /* its place among the trials */
-enum { HEAT_SIZE = 8 }; /* how many of the best are raced, the baseline among them */
+enum { BASELINE = 0 }; /* its place among the trials */
 
 /* How long a look each trial gets: less when the budget holds few steps. */
 typedef struct sampling {
-    size_t warm_up, block_length, blocks;
+    size_t warm_up, block_length;
+    size_t passes; /* of a candidate and the leader in turns, on a steady machine */
 } sampling;
 
 typedef struct search {
@@ -36,6 +36,7 @@ typedef struct search {
     bool cut_short, cancelled;
 
     sampling sampling;
+    double pace; /* the latest step times over costs: how slow the machine is just now */
     trial *trials;
     size_t trial_count;
     history past; /* the same trials, as the strategy sees them */
@@ -74,10 +75,13 @@ autotune_status search_check(search *self, size_t index);
 
 /* timing.c */
 
-/* From restored state: warms up, and adds `blocks` blocks to `samples`. Stops early, perhaps
- * within the first block, once even its fastest step is slower than `hopeless_ms`. */
-autotune_status search_time(search *self, size_t index, const char *phase, size_t blocks,
-                            double hopeless_ms, series *samples);
+/* One pass from restored state: warms up, and adds a block to `samples`. It stops after two steps,
+ * and shortens the series' blocks to that, if both take longer than `hopeless_ms`. */
+autotune_status search_time_pass(search *self, size_t index, double hopeless_ms, series *samples);
+
+/* Chooses the sampling too. */
+autotune_status search_time_baseline(search *self);
+autotune_status search_time_candidate(search *self, size_t index);
 
 /* confirm.c: phase 6 */
 

@@ -20,10 +20,11 @@ void trial_conclude(trial *self, trial_status status, const char *format, ...) {
     self->unsaved = true;
 }
 
-autotune_status trial_add_samples(trial *self, const char *phase, const double *ms, size_t count) {
+autotune_status trial_add_samples(trial *self, const char *phase, const series *samples) {
+    const double *ms = samples->ms + (samples->block_count - 1) * samples->block_length;
     json_t *known = json_object_get(self->samples, phase);
     json_t *list = known ? json_incref(known) : json_array();
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < samples->block_length; i++)
         list = json_push(list, json_real(ms[i]));
     self->unsaved = true;
     return json_object_set_new(self->samples, phase, list) == 0 ? AUTOTUNE_OK

@@ -26,8 +26,9 @@ typedef struct trial {
     json_t *weak;    /* why passing the check proves little, or NULL */
     int checked_steps;
     double started_s;
-    double cost_ms;      /* its best estimate so far; 0 until timed */
-    double speedup;      /* over the baseline, in the last race that it ran; 0 if none */
+    double cost_ms;    /* on the scale of the baseline's, whatever the drift since; 0 until timed */
+    double unevenness; /* its cost over its median step */
+    double speedup;    /* over the baseline, in the last race that it ran; 0 if none */
     double pass_seconds; /* to restore, apply, warm up and time one block */
     bool unsaved;
 } trial;
@@ -36,7 +37,8 @@ typedef struct trial {
 bool trial_is_sound(const trial *self);
 
 void trial_conclude(trial *self, trial_status status, const char *format, ...) AUTOTUNE_PRINTF(3);
-autotune_status trial_add_samples(trial *self, const char *phase, const double *ms, size_t count);
+/* Keeps the last block of a series. */
+autotune_status trial_add_samples(trial *self, const char *phase, const series *samples);
 const char *trial_status_name(trial_status status);
 
 /* Its row in the cache, or NULL without memory. */
