@@ -12,12 +12,14 @@ enum {
     BLOCK_DEPTH = 256,
     /* A cache line of padding keeps neighbouring rows out of each other's cache sets. */
     A_ROW_PITCH = BLOCK_DEPTH + 16,
-    A_DEPTH_PITCH = BLOCK_ROWS + 12
+    A_DEPTH_PITCH = BLOCK_ROWS + 12,
+    PANEL_DEPTH = BLOCK_DEPTH + 1,
+    ROWS_AHEAD = 6 /* the hardware does not prefetch across rows a page apart */
 };
 
 typedef struct workspace {
     float a[BLOCK_DEPTH * A_DEPTH_PITCH];
-    float b[BLOCK_COLUMNS * BLOCK_DEPTH];   /* panels of TILE_COLUMNS, one after another */
+    float b[BLOCK_COLUMNS * PANEL_DEPTH];   /* panels of TILE_COLUMNS, one after another */
     float sums[BLOCK_ROWS * BLOCK_COLUMNS]; /* between passes over the depth, tile after tile */
 } workspace;
 
@@ -47,9 +49,13 @@ static void pack_b(float *to, const void *b, const kernel_problem *p, const bloc
     for (size_t k = 0; k < depth; k++) {
         size_t start = (at->depth.begin + k) * p->columns + at->columns.begin;
         for (size_t j = 0; j < round_up(width, TILE_COLUMNS); j += LANES) {
+            if (k + ROWS_AHEAD < depth && j < width)
+                __builtin_prefetch((const char *)b +
+                                   (start + ROWS_AHEAD * p->columns + j) * width_of(type));
             floats values = j < width ? load(b, type, start + j, width - j) : splat(0);
             size_t panel = j / TILE_COLUMNS * TILE_COLUMNS;
-            store_whole(to, AUTOTUNE_F32, panel * depth + k * TILE_COLUMNS + j - panel, values);
+            store_whole(to, AUTOTUNE_F32, panel * PANEL_DEPTH + k * TILE_COLUMNS + j - panel,
+                        values);
         }
     }
 }
@@ -73,7 +79,8 @@ static void pack_b_transposed(float *to, const void *b, const kernel_problem *p,
             for (size_t i = 0; i < LANES; i++)
                 if (k + i < depth)
                     store_whole(to, AUTOTUNE_F32,
-                                panel * depth + (k + i) * TILE_COLUMNS + j - panel, square[i]);
+                                panel * PANEL_DEPTH + (k + i) * TILE_COLUMNS + j - panel,
+                                square[i]);
         }
     }
 }
@@ -124,7 +131,7 @@ static void multiply_block(const job *at, workspace *work, const block *part) {
     bool first = part->depth.begin == 0;
     tile *sums = (tile *)work->sums;
     for (size_t j = 0; j < length(part->columns); j += TILE_COLUMNS) {
-        const float *b = work->b + j * depth;
+        const float *b = work->b + j * PANEL_DEPTH;
         for (size_t i = 0; i < length(part->rows); i += TILE_ROWS) {
             if (p->flags & WITH_A_TRANSPOSED)
                 multiply_tile(sums, first, work->a + i, 1, A_DEPTH_PITCH, b, depth);
