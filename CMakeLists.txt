@@ -112,9 +112,9 @@ add_library(model_internals STATIC ${format_sources})
 target_link_libraries(model_internals PUBLIC core_internals PRIVATE ${model_parts} PkgConfig::ZLIB)
 
 add_objects(cli_objects cli/command.c cli/flags.c cli/output.c cli/cache.c)
-add_executable(autotune_program cli/autotune.c cli/search.c cli/train.c cli/bench.c cli/doctor.c
-               cli/workbench.c cli/models.c cli/batches.c cli/progress.c)
-target_link_libraries(autotune_program PRIVATE cli_objects model_internals)
+add_objects(workbench_objects cli/workbench.c cli/models.c cli/batches.c cli/progress.c)
+add_executable(autotune_program cli/autotune.c cli/search.c cli/train.c cli/bench.c cli/doctor.c)
+target_link_libraries(autotune_program PRIVATE cli_objects workbench_objects model_internals)
 set_target_properties(autotune_program PROPERTIES OUTPUT_NAME autotune)
 add_executable(autotune-db cli/autotune_db.c cli/inspect.c cli/trials.c)
 target_link_libraries(autotune-db PRIVATE cli_objects core_internals)
