@@ -1,0 +1,29 @@
+/* tangle.h - a model with every op, shared weights, fan-out and a dead branch; and its loss worked
+ * out by hand in fp64. */
+#ifndef TESTS_TANGLE_H
+#define TESTS_TANGLE_H
+
+#include "model/trainer.h"
+
+/* A sample has TANGLE_ROWS rows of features, and a label for each. */
+enum { TANGLE_ROWS = 3, TANGLE_IN = 5, TANGLE_WIDTH = 19, TANGLE_CLASSES = 4, TANGLE_BATCH = 7 };
+enum { TANGLE_PARAMETERS = 6, TANGLE_LARGEST = TANGLE_WIDTH * TANGLE_WIDTH };
+
+typedef struct tangle_weights {
+    double of[TANGLE_PARAMETERS][TANGLE_LARGEST];
+    size_t counts[TANGLE_PARAMETERS];
+} tangle_weights;
+
+autotune_model *tangle_model(void);
+
+/* The same numbers for the same seed. */
+autotune_batch tangle_batch(size_t count, uint64_t seed);
+
+autotune_trainer *tangle_trainer(const autotune_optimizer *optimizer, recipe how);
+
+/* The trainer's weights, or its gradients. */
+void tangle_read(autotune_trainer *trainer, home where, tangle_weights *weights);
+
+double tangle_loss(const tangle_weights *weights, const autotune_batch *batch);
+
+#endif

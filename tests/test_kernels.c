@@ -1,0 +1,147 @@
+/* Every variant of every kernel that this CPU can run, against the fp64 reference. bf16 runs on
+ * any CPU here, through our own kernels. */
+#include "base/array.h"
+#include "base/element.h"
+#include "ops/operands.h"
+#include "ops/verify.h"
+#include "tests/support/sandbox.h"
+
+#include <math.h>
+#include <string.h>
+
+TestSuite(kernels, SANDBOXED);
+
+typedef struct census {
+    engine engine;
+    int runs[16]; /* for each variant */
+} census;
+
+static autotune_status verify_variants(void *context, const kernel_problem *problem) {
+    census *self = context;
+    kernel subject;
+    EXPECT_OK(kernel_open(&subject, &self->engine, problem, DEFAULT_VARIANT));
+    kernel_close(&subject);
+    const kernel_variant *const *variants = self->engine.backend->variants;
+    for (size_t i = 0; variants[i]; i++) {
+        if (kernel_open(&subject, &self->engine, problem, variants[i]->name) != AUTOTUNE_OK)
+            continue;
+        cr_expect_eq(verify_kernel(&subject), AUTOTUNE_OK, "%s", autotune_last_error());
+        self->runs[i]++;
+        kernel_close(&subject);
+    }
+    return AUTOTUNE_OK;
+}
+
+/* Around the vector widths, tiles and blocks, and past the size where threads start. */
+static const size_t sizes[][3] = {{1, 1, 1},     {1, 17, 3},   {7, 2, 1},     {6, 16, 16},
+                                  {13, 33, 31},  {48, 64, 32}, {25, 10, 513}, {139, 261, 9},
+                                  {530, 35, 20}, {3, 5500, 2}, {50, 49, 270}};
+
+static void verify_all(autotune_type type, int threads) {
+    census all = {0};
+    EXPECT_OK(engine_open(&all.engine, "cpu", threads));
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        EXPECT_OK(verify_each_problem(type, sizes[i][0], sizes[i][1], sizes[i][2], verify_variants,
+                                      &all));
+    const kernel_variant *const *variants = all.engine.backend->variants;
+    for (size_t i = 0; variants[i]; i++) {
+        kernel_problem product = {KERNEL_MATMUL, type, type, 48, 64, 32};
+        /* These two depend on what this build of oneDNN has to offer. */
+        bool optional = strstr(variants[i]->name, "second") || strstr(variants[i]->name, "packed");
+        if (variants[i]->supports(variants[i], &product, threads) && !optional)
+            cr_expect_gt(all.runs[i], 0, "%s never ran", variants[i]->name);
+        cr_log_info("%s: %d problems", variants[i]->name, all.runs[i]);
+    }
+    engine_close(&all.engine);
+}
+
+Test(kernels, fp32_on_one_thread) {
+    verify_all(AUTOTUNE_F32, 1);
+}
+
+Test(kernels, fp32_on_three_threads) {
+    verify_all(AUTOTUNE_F32, 3);
+}
+
+Test(kernels, bf16_on_two_threads) {
+    verify_all(AUTOTUNE_BF16, 2);
+}
+
+static const kernel_variant *genuine;
+
+static autotune_status run_with_a_slip(const kernel *self, void *const *operands) {
+    autotune_status status = genuine->run(self, operands);
+    ((float *)operands[0])[40] += 1e-4F;
+    return status;
+}
+
+static autotune_status run_nothing(const kernel *self, void *const *operands) {
+    (void)self;
+    (void)operands;
+    return AUTOTUNE_OK;
+}
+
+Test(kernels, the_verifier_catches_a_slip_and_an_idle_kernel) {
+    engine on;
+    kernel subject;
+    kernel_problem gelu = {KERNEL_GELU, AUTOTUNE_F32, AUTOTUNE_F32, 5, 9};
+    EXPECT_OK(engine_open(&on, "cpu", 1));
+    EXPECT_OK(kernel_open(&subject, &on, &gelu, "portable"));
+    EXPECT_OK(verify_kernel(&subject));
+    genuine = subject.variant;
+    kernel_variant faulty = *genuine;
+    subject.variant = &faulty;
+    faulty.run = run_with_a_slip;
+    EXPECT_ERROR(verify_kernel(&subject), AUTOTUNE_ERROR_DEVICE, "operand 0: element 40");
+    faulty.run = run_nothing;
+    EXPECT_ERROR(verify_kernel(&subject), AUTOTUNE_ERROR_DEVICE, "operand 0: element 0");
+    kernel_close(&subject);
+    engine_close(&on);
+}
+
+static void run_each_variant(kernel_problem problem, void *const *operands, void (*judge)(void)) {
+    engine on;
+    kernel subject;
+    EXPECT_OK(engine_open(&on, "cpu", 1));
+    for (const kernel_variant *const *each = on.backend->variants; *each; each++) {
+        if (kernel_open(&subject, &on, &problem, (*each)->name) != AUTOTUNE_OK)
+            continue;
+        EXPECT_OK(kernel_run(&subject, operands));
+        judge();
+        kernel_close(&subject);
+    }
+    engine_close(&on);
+}
+
+static float results[8];
+static uint16_t narrow_results[8];
+
+static void judge_cast(void) {
+    double widened[4];
+    elements_load(AUTOTUNE_BF16, narrow_results, 0, 4, widened);
+    cr_expect(isnan(widened[0]) && widened[1] == -INFINITY && widened[2] == 1 &&
+              widened[3] == 1 + 0x1p-6);
+}
+
+static void judge_activation(void) {
+    cr_expect(isnan(results[0]) && results[1] == 1e4F && fabsf(results[2]) < 1e-30F);
+}
+
+static void judge_loss(void) {
+    cr_expect(results[0] == 20000 && results[1] == 1 && results[2] == -1 && results[3] == 0);
+}
+
+Test(kernels, extreme_values_neither_overflow_nor_hide_a_nan) {
+    const autotune_type f32 = AUTOTUNE_F32;
+    float edges[] = {0, -INFINITY, 1 + 0x1p-8F, 1 + 0x3p-8F};
+    float large[] = {NAN, 1e4F, -1e4F, 0};
+    int32_t label = 1;
+    memcpy(edges, &(uint32_t){UINT32_MAX}, sizeof *edges); /* the NaN that poisons buffers */
+    run_each_variant((kernel_problem){KERNEL_CAST, f32, AUTOTUNE_BF16, 1, 4},
+                     (void *[MOST_OPERANDS]){narrow_results, edges}, judge_cast);
+    for (kernel_op op = KERNEL_RELU; op <= KERNEL_GELU; op++)
+        run_each_variant((kernel_problem){op, f32, f32, 1, 3},
+                         (void *[MOST_OPERANDS]){results, large}, judge_activation);
+    run_each_variant((kernel_problem){KERNEL_CROSS_ENTROPY, f32, f32, 1, 3, 0, WITH_GRADIENT},
+                     (void *[MOST_OPERANDS]){results, large + 1, &label, results + 1}, judge_loss);
+}

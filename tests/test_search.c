@@ -1,0 +1,325 @@
+/* Searches on planted costs: what wins, what it costs, and what is reported. */
+#include "base/array.h"
+#include "base/clock.h"
+#include "tests/support/fake_clock.h"
+#include "tests/support/toy.h"
+
+#include <stdio.h>
+#include <string.h>
+
+TestSuite(search, SANDBOXED);
+
+/* No path of single changes leads from (0, 0) down to (3, 2). */
+static double hidden_optimum(toy *self) {
+    return self->a == 3 && self->b == 2 ? 5 : 10 + self->a + self->b;
+}
+
+Test(search, a_space_that_fits_the_budget_is_tried_whole) {
+    toy *t = toy_start("0,1,2,3");
+    autotune_space_add(t->space, "b", "0,1,2");
+    autotune_space_require(t->space, "a + b != 2");
+    t->cost_ms = hidden_optimum;
+    json_t *result = toy_search(t);
+    cr_expect(t->a == 3 && t->b == 2);
+    cr_expect_str_eq(json_text_at(result, "source"), "search");
+    cr_expect_str_eq(json_text_at(result, "timer"), "host");
+    cr_expect_eq(json_number_at(result, "trials"), 9);
+    cr_expect_float_eq(json_number_at(result, "baseline_ms"), 10, 1e-3);
+    cr_expect_float_eq(json_number_at(result, "best_ms"), 5, 1e-3);
+    cr_expect_float_eq(json_number_at(result, "speedup"), 2, 1e-3);
+    cr_expect_float_eq(json_number_at(result, "break_even_steps"),
+                       1e3 * json_number_at(result, "search_s") / 5, 1.01);
+    cr_expect(json_is_true(json_object_get(result, "complete")));
+}
+
+static double bowl(toy *self) {
+    return 4 + 0.3 * abs(self->a - 7) + 0.2 * abs(self->b - 3) + 0.25 * abs(self->c - 9);
+}
+
+static toy *start_large_space(void) {
+    static const char values[] = "0,1,2,3,4,5,6,7,8,9,10,11";
+    toy *t = toy_start(values);
+    autotune_space_add(t->space, "b", values);
+    autotune_space_add(t->space, "c", values);
+    t->cost_ms = bowl;
+    return t;
+}
+
+Test(search, a_larger_space_goes_knob_by_knob) {
+    toy *t = start_large_space();
+    t->options.budget_seconds = 30;
+    json_t *result = toy_search(t);
+    cr_expect(t->a == 7 && t->b == 3 && t->c == 9);
+    cr_expect_lt(json_number_at(result, "trials"), 80);
+}
+
+Test(search, knobs_that_a_constraint_ties_together_still_move) {
+    toy *t = start_large_space();
+    for (char name[] = "d"; name[0] < 'k'; name[0]++)
+        autotune_space_add(t->space, name, "0,1,2");
+    autotune_space_require(t->space, "a == c");
+    toy_search(t);
+    cr_expect(t->a == 7 && t->c == 7);
+}
+
+Test(search, the_budget_covers_every_phase) {
+    const double budgets[] = {0.7, 1.5, 3, 5};
+    for (size_t i = 0; i < COUNT_OF(budgets); i++) {
+        toy *t = start_large_space();
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        t->options.budget_seconds = budgets[i];
+        json_t *result = toy_search(t);
+        cr_expect_leq(json_number_at(result, "search_s"), 1.05 * budgets[i]);
+        cr_expect_gt(json_number_at(result, "speedup"), 1, "budget %g", budgets[i]);
+        cr_expect(json_is_false(json_object_get(result, "complete")));
+    }
+}
+
+Test(search, a_search_cut_short_stands_until_a_much_larger_budget_comes) {
+    toy *t = start_large_space();
+    t->options.budget_seconds = 0.001;
+    cr_expect_eq(json_number_at(toy_search(t), "trials"), 1);
+    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
+    t->options.budget_seconds = 30;
+    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "search");
+    t->options.budget_seconds = 300;
+    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
+}
+
+/* 10% jitter, an interruption every 25 steps or so, and a slow swell of 30%. */
+static double disturbed(toy *self, double ms) {
+    double interruption = random_unit(&self->noise) < 0.04 ? 20 : 0;
+    return ms * exp(0.1 * random_normal(&self->noise)) * (1 + 0.3 * sin(clock_seconds() / 3)) +
+           interruption;
+}
+
+static double noisy_tie(toy *self) {
+    return disturbed(self, 5);
+}
+
+static double noisy_gain(toy *self) {
+    return disturbed(self, self->a == 4 ? 4 : 5);
+}
+
+static int count_wins(double (*cost_ms)(toy *), int winner, int searches) {
+    int wins = 0;
+    for (int seed = 0; seed < searches; seed++) {
+        toy *t = toy_start("0,1,2,3,4,5");
+        t->cost_ms = cost_ms;
+        t->noise.state = (uint64_t)seed << 32;
+        t->options.db = "/"; /* no cache: these are about the statistics */
+        toy_search(t);
+        wins += t->a == winner;
+    }
+    return wins;
+}
+
+Test(search, under_noise_a_tie_keeps_the_baseline) {
+    int kept = count_wins(noisy_tie, 0, 200);
+    cr_expect_geq(kept, 197, "%d of 200", kept);
+}
+
+Test(search, under_noise_a_real_gain_is_found) {
+    int found = count_wins(noisy_gain, 4, 100);
+    cr_expect_geq(found, 98, "%d of 100", found);
+}
+
+static double uneven(toy *self) {
+    if (self->a == 1) /* cheapest at the median, dearest in the long run */
+        return self->state.steps % 4 == 3 ? 50 : 2;
+    if (self->a == 2) /* dear once, then cheap */
+        return self->state.steps == 0 ? 200 : 6;
+    return 10;
+}
+
+Test(search, a_recurring_cost_counts_and_a_first_step_does_not) {
+    toy *t = toy_start("0,1,2");
+    t->cost_ms = uneven;
+    toy_search(t);
+    cr_expect_eq(t->a, 2);
+}
+
+static int refuse_seven(toy *self) {
+    if (self->a == 7)
+        autotune_set_error("no kernel for %d", self->a);
+    return self->a == 7 ? 3 : 0;
+}
+
+static int fail_at_eight(toy *self) {
+    fake_clock_spend(self->a == 9 ? 800 : 0);
+    return self->a == 8 || (self->a == 6 && self->state.steps > 5) ? -1 : 0;
+}
+
+Test(search, candidates_that_fail_or_hang_lose_alone) {
+    toy *t = toy_start("0,7,8,9,6,2,-20");
+    t->on_apply = refuse_seven;
+    t->on_step = fail_at_eight;
+    setenv("AUTOTUNE_TRIAL_TIMEOUT", "1", 1);
+    json_t *trials = stored_trials(toy_search(t));
+    cr_expect_eq(t->a, 2);
+    const char *const expected[][3] = {{"7", "failed", "apply returned 3: no kernel for 7"},
+                                       {"8", "failed", "step returned -1"},
+                                       {"6", "failed", "step returned -1"},
+                                       {"9", "timeout", "time-out of 1 s"},
+                                       {"-20", "dropped", "3.75 times slower"},
+                                       {"2", "winner", "1.250x"},
+                                       {"0", "ok", "the baseline"}};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        const json_t *trial = trial_with(trials, "a", expected[i][0]);
+        cr_expect_str_eq(json_text_at(trial, "status"), expected[i][1]);
+        EXPECT_CONTAINS(json_text_at(trial, "reason"), expected[i][2]);
+    }
+    const json_t *dropped = json_object_get(trial_with(trials, "a", "-20"), "samples_ms");
+    const json_t *won = json_object_get(trial_with(trials, "a", "2"), "samples_ms");
+    cr_expect_eq(json_array_size(json_object_get(dropped, "screen")), 4);
+    cr_expect_float_eq(json_number_value(json_array_get(json_object_get(won, "confirm"), 0)), 8,
+                       1e-3);
+}
+
+Test(search, pins_and_bans_narrow_the_space_and_move_the_baseline) {
+    toy *t = toy_start("0,2,4,6");
+    autotune_space_add(t->space, "b", "0,1");
+    autotune_space_require(t->space, "a < 6 or b == 1");
+    setenv("AUTOTUNE_PIN", " a != 6 , b=1,", 1);
+    cr_expect_eq(json_number_at(toy_search(t), "trials"), 3);
+    cr_expect(t->a == 4 && t->b == 1);
+    t->options.pin = "a=6"; /* wins over the variable, and forces b */
+    cr_expect_eq(json_number_at(toy_search(t), "speedup"), 1);
+    cr_expect(t->a == 6 && t->b == 1);
+}
+
+Test(search, a_conditional_knob_is_absent_where_its_condition_fails) {
+    toy *t = toy_start("0,5");
+    autotune_space_add(t->space, "b", "1,2,3");
+    autotune_space_when(t->space, "b", "a == 0");
+    json_t *result = toy_search(t);
+    cr_expect_eq(json_number_at(result, "trials"), 4);
+    cr_expect_eq(json_object_size(json_object_get(result, "config")), 1);
+    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
+}
+
+static int journal_watches;
+
+static int watch_journal(toy *self) {
+    if (self->a == 5 && journal_watches++ == 0) {
+        json_t *entry = json_array_get(stored_entries(), 0);
+        cr_expect_str_eq(json_text_at(entry, "state"), "searching");
+        cr_expect_str_eq(json_text_at(trial_with(stored_trials(entry), "a", "5"), "status"),
+                         "running");
+    }
+    return 0;
+}
+
+Test(search, a_trial_is_in_the_journal_before_it_runs) {
+    toy *t = toy_start("0,5");
+    t->on_apply = watch_journal;
+    toy_search(t);
+    cr_expect_gt(journal_watches, 0);
+}
+
+static int cancel_after_three(void *user, const autotune_progress *progress) {
+    *(autotune_progress *)user = *progress;
+    return progress->trials == 3;
+}
+
+Test(search, the_progress_callback_can_cancel) {
+    toy *t = toy_start("0,1,2,3,4");
+    autotune_progress last = {0};
+    t->options.progress = cancel_after_three;
+    t->options.progress_user = &last;
+    EXPECT_ERROR(toy_try(t, NULL), AUTOTUNE_ERROR_CANCELLED, "cancelled");
+    cr_expect_eq(t->a, 0);
+    cr_expect_str_eq(last.phase, "search");
+    cr_expect_float_eq(last.best_ms, 8, 1e-3);
+    cr_expect(last.seconds_left > 50 && last.seconds_left < 60);
+    cr_expect_eq(json_array_size(stored_trials(json_array_get(stored_entries(), 0))), 3);
+    t->options.progress = NULL;
+    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "search");
+}
+
+static int shortlists;
+
+/* A nested search, which must share the outer one's cache and deadline but not its pins. */
+static const char *shortlist_by_searching(void *user, const char *knob) {
+    toy inner = *(toy *)user;
+    inner.work.user = &inner;
+    inner.work.signature = knob;
+    inner.work.shortlist = NULL;
+    autotune_space *space = autotune_space_new();
+    autotune_space_add(space, "c", "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19");
+    inner.work.space = space;
+    EXPECT_OK(autotune_search(&inner.work, NULL, NULL));
+    autotune_space_free(space);
+    shortlists++;
+    return "3, 1";
+}
+
+Test(search, shortlists_may_come_from_nested_searches) {
+    toy *t = toy_start("0,1,2,3,4");
+    autotune_space_add(t->space, "b", "0,1,3");
+    autotune_space_add(t->space, "unreachable", "0,1,3");
+    autotune_space_when(t->space, "unreachable", "b == 3");
+    setenv("AUTOTUNE_PIN", "b=1", 1);
+    setenv("AUTOTUNE_DB", "elsewhere.db", 1);
+    t->options.db = CACHE_FILE;
+    t->options.budget_seconds = 5;
+    t->work.shortlist = shortlist_by_searching;
+    json_t *result = toy_search(t);
+    cr_expect_eq(t->a, 3);
+    cr_expect_eq(json_number_at(result, "trials"), 3);
+    cr_expect_leq(json_number_at(result, "search_s"), 5);
+    const json_t *nested = json_array_get(stored_entries(), 0);
+    cr_expect(json_is_true(json_object_get(nested, "nested")));
+    cr_expect_leq(json_number_at(nested, "search_s"), 0.4 * 5 * 1.05);
+    toy_search(t);
+    cr_expect_eq(shortlists, 1);
+}
+
+/* A trainer that swaps two buffers each step, and allocates its output on first use. */
+typedef struct mover {
+    float *current, *other, *output;
+    int fast;
+} mover;
+
+static int mover_apply(void *user, const autotune_config *config) {
+    mover *self = user;
+    float *moved = keep_memory(malloc(16 * sizeof *moved));
+    memcpy(moved, self->current, 16 * sizeof *moved);
+    memset(self->current, 0, 16 * sizeof *moved);
+    *self = (mover){moved, self->other, NULL, (int)autotune_config_int(config, "fast")};
+    return 0;
+}
+
+static int mover_step(void *user) {
+    mover *self = user;
+    float *output = self->output ? self->output : keep_memory(calloc(1, sizeof *output));
+    for (size_t i = 0; i < 16; i++)
+        self->other[i] = 0.9F * self->current[i];
+    *output = self->other[0];
+    *self = (mover){self->other, self->current, output, self->fast};
+    fake_clock_spend(self->fast ? 1 : 2);
+    return 0;
+}
+
+static void mover_buffers(void *user, autotune_buffers *list) {
+    mover *self = user;
+    autotune_buffers_add(list, "weights", self->current, 16, AUTOTUNE_F32, AUTOTUNE_STATE);
+    autotune_buffers_add(list, "output", self->output, 1, AUTOTUNE_F32, AUTOTUNE_OUTPUT);
+}
+
+Test(search, buffers_may_move_and_outputs_may_come_late) {
+    const float start[16] = {0.5F, 1.5F, 2.5F};
+    float first[16];
+    float second[16];
+    memcpy(first, start, sizeof first);
+    mover subject = {first, second, NULL, 0};
+    autotune_space *space = autotune_space_new();
+    autotune_space_add(space, "fast", "0,1");
+    autotune_workload work = {sizeof work, "mover",    space,        &subject,
+                              mover_apply, mover_step, mover_buffers};
+    fake_clock_spend(0);
+    EXPECT_OK(autotune_search(&work, NULL, NULL));
+    cr_expect_eq(subject.fast, 1);
+    cr_expect_arr_eq(subject.current, start, sizeof start);
+    autotune_space_free(space);
+}
