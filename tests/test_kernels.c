@@ -2,6 +2,7 @@
  * any CPU here, through our own kernels. */
 #include "base/array.h"
 #include "base/element.h"
+#include "base/hash.h"
 #include "ops/operands.h"
 #include "ops/verify.h"
 #include "tests/support/sandbox.h"
@@ -144,4 +145,30 @@ Test(kernels, extreme_values_neither_overflow_nor_hide_a_nan) {
                          (void *[MOST_OPERANDS]){results, large}, judge_activation);
     run_each_variant((kernel_problem){KERNEL_CROSS_ENTROPY, f32, f32, 1, 3, 0, WITH_GRADIENT},
                      (void *[MOST_OPERANDS]){results, large + 1, &label, results + 1}, judge_loss);
+}
+
+static uint64_t bits_of_product(engine *on, const kernel_problem *product, const char *variant) {
+    kernel subject;
+    operand_set operands;
+    hash sum = {0};
+    if (kernel_open(&subject, on, product, variant) != AUTOTUNE_OK)
+        return 0;
+    EXPECT_OK(operands_make(&operands, on, product));
+    EXPECT_OK(kernel_run(&subject, operands.device));
+    hash_bytes(&sum, operands.device[0], operand_size(&operands.shapes[0]));
+    operands_free(&operands);
+    kernel_close(&subject);
+    return sum.low;
+}
+
+/* A rerun opens only the cached winner, while the search had opened its rivals first. */
+Test(kernels, a_variant_does_not_depend_on_what_ran_before_it) {
+    engine on;
+    kernel_problem product = {KERNEL_MATMUL, AUTOTUNE_F32,     AUTOTUNE_F32, 3, 64,
+                              256,           WITH_A_TRANSPOSED};
+    EXPECT_OK(engine_open(&on, "cpu", 2));
+    uint64_t first = bits_of_product(&on, &product, "onednn-second");
+    cr_expect_neq(bits_of_product(&on, &product, "onednn"), 0);
+    cr_expect_eq(bits_of_product(&on, &product, "onednn-second"), first);
+    engine_close(&on);
 }

@@ -28,6 +28,23 @@ static void create_engine(void) {
     engine_status = dnnl_engine_create(&cpu_engine, dnnl_cpu, 0);
 }
 
+enum { IMPLEMENTATION_NAME_SIZE = 96 };
+
+static const char *name_of(const_dnnl_primitive_desc_t chosen,
+                           char name[IMPLEMENTATION_NAME_SIZE]) {
+    const char *own = "";
+    dnnl_primitive_desc_query(chosen, dnnl_query_impl_info_str, 0, (void *)&own);
+    snprintf(name, IMPLEMENTATION_NAME_SIZE, "%s", own);
+    return name;
+}
+
+/* oneDNN offers an implementation twice once it is in its cache. Going by position, the runner-up
+ * would depend on what the process had run before. */
+static bool is_still(const char *first, const_dnnl_primitive_desc_t chosen) {
+    char name[IMPLEMENTATION_NAME_SIZE];
+    return strcmp(first, name_of(chosen, name)) == 0;
+}
+
 #if DNNL_VERSION_MAJOR >= 3
 
 typedef dnnl_memory_desc_t layout;
@@ -49,7 +66,12 @@ static dnnl_status_t describe_product(dnnl_primitive_desc_t *chosen, const layou
                                       dnnl_primitive_attr_t attributes, bool runner_up) {
     dnnl_status_t code = dnnl_matmul_primitive_desc_create(chosen, cpu_engine, views[A], views[B],
                                                            views[BIAS], views[C], attributes);
-    return code == dnnl_success && runner_up ? dnnl_primitive_desc_next_impl(*chosen) : code;
+    char first[IMPLEMENTATION_NAME_SIZE] = "";
+    if (code == dnnl_success)
+        name_of(*chosen, first);
+    while (code == dnnl_success && runner_up && is_still(first, *chosen))
+        code = dnnl_primitive_desc_next_impl(*chosen);
+    return code;
 }
 
 #else
@@ -76,10 +98,16 @@ static dnnl_status_t describe_product(dnnl_primitive_desc_t *chosen, const layou
     if (code == dnnl_success)
         code = dnnl_primitive_desc_iterator_create(&candidates, &product, attributes, cpu_engine,
                                                    NULL);
-    if (code == dnnl_success && runner_up)
-        code = dnnl_primitive_desc_iterator_next(candidates);
+    char first[IMPLEMENTATION_NAME_SIZE] = "";
     if (code == dnnl_success)
         *chosen = dnnl_primitive_desc_iterator_fetch(candidates);
+    if (*chosen)
+        name_of(*chosen, first);
+    while (*chosen && runner_up && is_still(first, *chosen)) {
+        dnnl_primitive_desc_destroy(*chosen);
+        code = dnnl_primitive_desc_iterator_next(candidates);
+        *chosen = code == dnnl_success ? dnnl_primitive_desc_iterator_fetch(candidates) : NULL;
+    }
     dnnl_primitive_desc_iterator_destroy(candidates);
     return code == dnnl_success && !*chosen ? dnnl_out_of_memory : code;
 }
@@ -132,9 +160,8 @@ static autotune_status choose_implementation(onednn_product *self, const onednn_
                            VIEW(self->layouts[request->pack_b ? PACKED_B : B]),
                            request->bias ? VIEW(self->layouts[BIAS]) : NULL};
     CALL(describe_product, &self->product_description, views, self->attributes, request->runner_up);
-    const char *name = "";
-    CALL(dnnl_primitive_desc_query, self->product_description, dnnl_query_impl_info_str, 0, &name);
-    if (strncmp(name, "ref", 3) == 0)
+    char name[IMPLEMENTATION_NAME_SIZE];
+    if (strncmp(name_of(self->product_description, name), "ref", 3) == 0)
         return FAIL(AUTOTUNE_ERROR_DEVICE, "oneDNN has only its reference code for this");
     return AUTOTUNE_OK;
 }
