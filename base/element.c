@@ -78,9 +78,9 @@ static uint16_t to_f16(double value) {
     return (uint16_t)(sign | (((ilogb(gap) + 24) << 10) + (int)(size / gap)));
 }
 
-#define CONVERT_EACH(statement)                                                                    \
+#define CONVERT_EACH(assignment)                                                                   \
     for (size_t i = 0; i < count; i++)                                                             \
-        statement;                                                                                 \
+        (assignment);                                                                              \
     break
 
 void elements_load(autotune_type type, const void *data, size_t first, size_t count, double *out) {

@@ -13,9 +13,11 @@ const char *autotune_last_error(void) {
 
 void autotune_set_error(const char *format, ...) {
     char message[ERROR_MESSAGE_SIZE]; /* an argument may be the previous message */
+    message[0] = '\0';
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format ? format : "", arguments);
+    if (format)
+        vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     memcpy(last_error, message, strlen(message) + 1);
 }

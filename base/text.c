@@ -109,3 +109,12 @@ void text_make_utf8(char *text) {
 void text_make_printable(char *text) {
     replace_characters(text, true);
 }
+
+bool text_read_line(const char *path, char *line, int size) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool found = fgets(line, size, file) != NULL;
+    fclose(file);
+    return found;
+}

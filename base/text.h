@@ -32,4 +32,7 @@ void text_make_utf8(char *text);
 /* Also replaces control characters, so that users' text cannot drive a terminal. */
 void text_make_printable(char *text);
 
+/* The first line of a file, such as one under /proc. */
+bool text_read_line(const char *path, char *line, int size);
+
 #endif

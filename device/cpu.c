@@ -2,10 +2,12 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
@@ -52,6 +54,16 @@ static autotune_status cpu_synchronize(device *self) {
     return AUTOTUNE_OK;
 }
 
+static autotune_status cpu_memory_in_use(device *self, size_t *bytes) {
+    (void)self;
+    char line[128];
+    if (!text_read_line("/proc/self/statm", line, sizeof line))
+        return FAIL(AUTOTUNE_ERROR_DEVICE, "cannot read /proc/self/statm for the memory in use");
+    const char *resident_pages = line + strcspn(line, " ");
+    *bytes = strtoull(resident_pages, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+    return AUTOTUNE_OK;
+}
+
 const device_kind cpu_device = {
     .name = "cpu",
     .open = cpu_open,
@@ -61,4 +73,5 @@ const device_kind cpu_device = {
     .write = cpu_copy,
     .fill = cpu_fill,
     .synchronize = cpu_synchronize,
+    .memory_in_use = cpu_memory_in_use,
 };

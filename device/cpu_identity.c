@@ -15,15 +15,6 @@ static pthread_once_t detected = PTHREAD_ONCE_INIT;
 static unsigned features;
 static char model[128];
 
-static bool read_line(const char *path, char *line, int size) {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    bool found = fgets(line, size, file) != NULL;
-    fclose(file);
-    return found;
-}
-
 #if defined(__x86_64__)
 #include <cpuid.h>
 
@@ -62,7 +53,7 @@ static void detect(void) {
     struct utsname system = {0};
     uname(&system);
     char id[32] = "";
-    read_line("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1", id, sizeof id);
+    text_read_line("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1", id, sizeof id);
     snprintf(model, sizeof model, "%s%s%s", system.machine, *id ? " " : "", text_trim(id));
 }
 #endif
@@ -77,12 +68,12 @@ int cpu_within_quota(int cores) {
     char *rest = line;
     long quota = 0;
     long period = 0;
-    if (read_line("/sys/fs/cgroup/cpu.max", line, sizeof line)) {
+    if (text_read_line("/sys/fs/cgroup/cpu.max", line, sizeof line)) {
         quota = strtol(line, &rest, 10);
         period = strtol(rest, NULL, 10);
-    } else if (read_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", line, sizeof line)) {
+    } else if (text_read_line("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", line, sizeof line)) {
         quota = strtol(line, NULL, 10);
-        if (read_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us", line, sizeof line))
+        if (text_read_line("/sys/fs/cgroup/cpu/cpu.cfs_period_us", line, sizeof line))
             period = strtol(line, NULL, 10);
     }
     if (quota <= 0 || period <= 0)

@@ -21,6 +21,8 @@ typedef struct device_kind {
     autotune_status (*write)(device *self, void *memory, const void *host, size_t size);
     autotune_status (*fill)(device *self, void *memory, int byte, size_t size);
     autotune_status (*synchronize)(device *self);
+    /* What the process holds on the device; on the host, its resident memory. */
+    autotune_status (*memory_in_use)(device *self, size_t *bytes);
 } device_kind;
 
 struct device {

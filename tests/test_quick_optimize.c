@@ -101,7 +101,7 @@ Test(quick_optimize, ops_are_tuned_once_and_their_variants_reach_the_step) {
     cr_expect_gt(entries, 5);
     const autotune_optimizer sgd = {sizeof sgd, AUTOTUNE_SGD};
     EXPECT_OK(optimize(tangle_model(), &sgd, &trainer));
-    cr_expect_eq(json_number_at(result_of(trainer), "id"), entries + 1);
+    cr_expect_eq(json_number_at(result_of(trainer), "id"), (double)entries + 1);
     autotune_trainer_free(trainer);
 }
 
