@@ -29,23 +29,42 @@ if(AUTOTUNE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED)
-pkg_check_modules(CORE_LIBRARIES REQUIRED IMPORTED_TARGET sqlite3>=3.24 jansson>=2.13 libxxhash>=0.8)
-pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+include(cmake/find_cuda.cmake)
+
+# By header and library alone. That also works in a folder that scripts/gpu-pack has filled, and
 # oneDNN's own CMake package asks for OpenCL's headers, which the CPU does not need.
-find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
-find_library(DNNL_LIBRARY dnnl REQUIRED)
+function(find_dependency name header)
+  string(TOUPPER ${name} prefix)
+  find_path(${prefix}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${prefix}_LIBRARY ${name} REQUIRED)
+  add_library(lib::${name} UNKNOWN IMPORTED)
+  set_target_properties(lib::${name} PROPERTIES IMPORTED_LOCATION ${${prefix}_LIBRARY}
+                        INTERFACE_INCLUDE_DIRECTORIES ${${prefix}_INCLUDE_DIR})
+endfunction()
+find_dependency(sqlite3 sqlite3.h)
+find_dependency(jansson jansson.h)
+find_dependency(xxhash xxhash.h)
+find_dependency(z zlib.h)
+find_dependency(dnnl dnnl.h)
 
 add_library(internal INTERFACE)
 target_include_directories(internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
                                               ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(internal INTERFACE _GNU_SOURCE)
-target_link_libraries(internal INTERFACE PkgConfig::CORE_LIBRARIES Threads::Threads m)
+target_link_libraries(internal INTERFACE lib::sqlite3 lib::jansson lib::xxhash Threads::Threads m)
+if(CUDA_MAJOR)
+  target_link_libraries(internal INTERFACE cuda_headers ${CMAKE_DL_LIBS})
+endif()
 
+# The C files of some folders, and of their cuda/ folders if that back end is built.
 function(list_sources variable)
   list(TRANSFORM ARGN APPEND "/*.c" OUTPUT_VARIABLE patterns)
+  if(CUDA_MAJOR)
+    list(TRANSFORM ARGN APPEND "/cuda/*.c" OUTPUT_VARIABLE cuda_patterns)
+    list(APPEND patterns ${cuda_patterns})
+  endif()
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
@@ -65,17 +84,24 @@ add_objects(core_objects ${core_sources} base/library.c)
 set_source_files_properties(base/library.c PROPERTIES
                             COMPILE_DEFINITIONS AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")
 
-file(GLOB_RECURSE hashed_sources CONFIGURE_DEPENDS kernels/*.[ch] model/*.[ch])
-list(JOIN hashed_sources "|" hashed_list)
-set(hash_header ${PROJECT_BINARY_DIR}/generated/kernel_sources.h)
-add_custom_command(OUTPUT ${hash_header} DEPENDS ${hashed_sources} VERBATIM
-                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${hash_header} -DSOURCES=${hashed_list}
-                           -P ${PROJECT_SOURCE_DIR}/cmake/hash_sources.cmake)
+# Adds to model_sources a file that a script in cmake/ makes from the files that match patterns.
+function(generate name script)
+  file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${ARGN})
+  list(JOIN inputs "|" joined)
+  set(output ${PROJECT_BINARY_DIR}/generated/${name})
+  add_custom_command(OUTPUT ${output} DEPENDS ${inputs} cmake/${script} VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} -DSOURCES=${joined}
+                             -P ${PROJECT_SOURCE_DIR}/cmake/${script})
+  set(model_sources ${model_sources} ${output} PARENT_SCOPE)
+endfunction()
 
 list_sources(model_sources kernels kernels/cpu ops model)
-add_objects(model_objects ${model_sources} ${hash_header})
-target_include_directories(model_objects SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-target_link_libraries(model_objects PUBLIC OpenMP::OpenMP_C ${DNNL_LIBRARY})
+generate(kernel_sources.h hash_sources.cmake kernels/*.[ch] kernels/*.cu kernels/*.cuh model/*.[ch])
+if(CUDA_MAJOR)
+  generate(embedded_files.c embed.cmake kernels/*.cu kernels/*.cuh kernels/control.h)
+endif()
+add_objects(model_objects ${model_sources})
+target_link_libraries(model_objects PUBLIC OpenMP::OpenMP_C lib::dnnl)
 set(model_parts model_objects)
 
 list_sources(vector_sources kernels/cpu/vector)
@@ -109,11 +135,12 @@ add_library(core_internals STATIC)
 target_link_libraries(core_internals PUBLIC internal PRIVATE core_objects shared_objects)
 list_sources(format_sources formats)
 add_library(model_internals STATIC ${format_sources})
-target_link_libraries(model_internals PUBLIC core_internals PRIVATE ${model_parts} PkgConfig::ZLIB)
+target_link_libraries(model_internals PUBLIC core_internals PRIVATE ${model_parts} lib::z)
 
 add_objects(cli_objects cli/command.c cli/flags.c cli/output.c cli/cache.c)
 add_objects(workbench_objects cli/workbench.c cli/models.c cli/batches.c cli/progress.c)
 add_executable(autotune_program cli/autotune.c cli/search.c cli/train.c cli/bench.c cli/doctor.c)
+target_sources(autotune_program PRIVATE cli/cuda_findings.c)
 target_link_libraries(autotune_program PRIVATE cli_objects workbench_objects model_internals)
 set_target_properties(autotune_program PROPERTIES OUTPUT_NAME autotune)
 add_executable(autotune-db cli/autotune_db.c cli/inspect.c cli/trials.c)

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "kernels/backend.h"
+#include "model/trainer.h"
 #include "profiler/statistics.h"
 
 enum { BASELINE, ALL_ON, TUNED, CONTENDERS };
@@ -16,15 +16,10 @@ typedef struct contest {
     series samples[CONTENDERS];
 } contest;
 
-static autotune_status all_on_pins(const char *device_name, const char **pins) {
-    engine on;
-    autotune_status status = engine_open(&on, device_name, 0);
-    if (status == AUTOTUNE_OK)
-        *pins = on.backend->refuses_precision("bf16")
-                    ? "compile=max-autotune,optimizer=fused"
-                    : "compile=max-autotune,optimizer=fused,precision=bf16";
-    engine_close(&on);
-    return status;
+static const char *all_on_pins(const engine *on) {
+    return on->backend->refuses_precision(on, "bf16")
+               ? "compile=max-autotune,optimizer=fused"
+               : "compile=max-autotune,optimizer=fused,precision=bf16";
 }
 
 static autotune_status time_block(workbench *bench, autotune_trainer *trainer, series *samples) {
@@ -81,10 +76,9 @@ static autotune_status report(const workbench *bench, const contest *field) {
 }
 
 static autotune_status compete(workbench *bench, contest *field) {
-    const char *pins = NULL;
-    TRY(all_on_pins(bench->given->flags[FLAG_DEVICE].text, &pins));
     TRY(workbench_pinned_trainer(bench, "", &field->trainers[BASELINE]));
-    TRY(workbench_pinned_trainer(bench, pins, &field->trainers[ALL_ON]));
+    TRY(workbench_pinned_trainer(bench, all_on_pins(&bench->trainer->engine),
+                                 &field->trainers[ALL_ON]));
     TRY(run_rounds(bench, field));
     return report(bench, field);
 }

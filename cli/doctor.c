@@ -1,10 +1,12 @@
 /* doctor.c - autotune doctor */
 #include "cli/cache.h"
+#include "cli/cuda_findings.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 
 #include "base/error.h"
 #include "base/text.h"
-#include "model/knobs.h"
+#include "ops/survey.h"
 #include "ops/verify.h"
 #include "profiler/timer.h"
 
@@ -19,6 +21,7 @@ typedef struct examination {
 static autotune_status examine_problem(void *context, const kernel_problem *problem) {
     examination *self = context;
     bool opened_any = false;
+    progress_show("testing kernels: %d so far", self->passed);
     for (const kernel_variant *const *each = self->engine.backend->variants; *each; each++) {
         kernel subject;
         if (kernel_open(&subject, &self->engine, problem, (*each)->name) != AUTOTUNE_OK)
@@ -38,12 +41,15 @@ static autotune_status examine_problem(void *context, const kernel_problem *prob
 /* Each precision to the reason why it is left out, or to null. */
 static json_t *examine_precisions(examination *self) {
     json_t *found = json_object();
-    for (const precision *each = precisions; each->name; each++) {
-        const char *reason = self->engine.backend->refuses_precision(each->name);
+    engine *on = &self->engine;
+    for (const precision *each = precisions; each < precisions + PRECISIONS; each++) {
+        const char *reason = on->backend->refuses_precision(on, each->name);
         found = json_put(found, each->name, json_from_text(reason));
         if (!reason)
-            verify_each_problem(each->type, 133, 147, 75, examine_problem, self);
+            survey_problems(
+                &(survey){each, on->backend->optional_flags, 133, 152, 75, examine_problem, self});
     }
+    progress_clear();
     return found;
 }
 
@@ -67,10 +73,15 @@ static json_t *examine_cache(const arguments *given) {
 static void print_findings(const json_t *found) {
     print_field("autotune", "%s", json_text_at(found, "version"));
     print_field("device", "%s", json_text_at(found, "device"));
-    print_field("threads", "%.0f", json_number_at(found, "threads"));
+    if (json_number_at(found, "threads") > 0)
+        print_field("threads", "%.0f", json_number_at(found, "threads"));
     print_field("libraries", "%s", json_text_at(found, "libraries"));
-    print_field("timer", "%s", json_text_at(found, "timer"));
     const char *name = NULL;
+    json_t *finding = NULL;
+    json_object_foreach(json_object_get(found, "cuda"), name, finding) {
+        print_field(name, "%s", json_string_value(finding));
+    }
+    print_field("timer", "%s", json_text_at(found, "timer"));
     json_t *reason = NULL;
     json_object_foreach(json_object_get(found, "precisions"), name, reason) {
         print_field(name, json_is_null(reason) ? "offered" : "left out: %s",
@@ -97,11 +108,12 @@ static autotune_status examine(examination *self, const arguments *given) {
     const char *timer_name = clock.kind->name;
     timer_close(&clock);
     json_t *offered = examine_precisions(self);
-    json_t *found = json_pack("{ss so si ss ss so so si sO}", "version", autotune_version(),
-                              "device", json_from_text(self->engine.device.identity), "threads",
-                              self->engine.threads, "libraries", self->engine.version, "timer",
-                              timer_name, "precisions", offered, "cache", examine_cache(given),
-                              "kernels_passed", self->passed, "kernel_faults", self->faults);
+    json_t *found =
+        json_pack("{ss so si ss so ss so so si sO}", "version", autotune_version(), "device",
+                  json_from_text(self->engine.device.identity), "threads", self->engine.threads,
+                  "libraries", self->engine.version, "cuda", examine_cuda(&self->engine.device),
+                  "timer", timer_name, "precisions", offered, "cache", examine_cache(given),
+                  "kernels_passed", self->passed, "kernel_faults", self->faults);
     autotune_status status = AUTOTUNE_OK;
     if (given->flags[FLAG_JSON].text || !found)
         status = print_json(found);

@@ -2,6 +2,7 @@
 #include "db/sql.h"
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -11,36 +12,12 @@
 #include <sys/stat.h>
 
 autotune_status db_locate(const char *chosen, char **path) {
-    const char *cache_home = text_from_environment("XDG_CACHE_HOME");
-    const char *home = text_from_environment("HOME");
     if (!chosen || !*chosen)
         chosen = text_from_environment("AUTOTUNE_DB");
-    int length = 0;
-    *path = NULL;
-    if (chosen)
-        length = asprintf(path, "%s", chosen);
-    else if (cache_home && cache_home[0] == '/') /* XDG says to ignore a relative path */
-        length = asprintf(path, "%s/autotune/cache.db", cache_home);
-    else if (home)
-        length = asprintf(path, "%s/.cache/autotune/cache.db", home);
-    else
-        return FAIL(AUTOTUNE_ERROR_IO, "none of AUTOTUNE_DB, XDG_CACHE_HOME and HOME is set");
-    if (length >= 0)
-        return AUTOTUNE_OK;
-    *path = NULL;
-    return OUT_OF_MEMORY("a path");
-}
-
-static autotune_status make_folders(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        struct stat found;
-        *slash = '\0';
-        int cause = stat(path, &found) == 0 || mkdir(path, 0777) == 0 ? 0 : errno;
-        *slash = '/';
-        if (cause && cause != EEXIST)
-            return FAIL(AUTOTUNE_ERROR_IO, "%s: cannot make its folder: %s", path, strerror(cause));
-    }
-    return AUTOTUNE_OK;
+    if (!chosen)
+        return path_in_cache_folder("cache.db", path);
+    *path = strdup(chosen);
+    return *path ? AUTOTUNE_OK : OUT_OF_MEMORY("a path");
 }
 
 /* SQLite takes a one-byte file for an empty database, and would write over it. */
@@ -57,7 +34,7 @@ static autotune_status look_before_opening(const char *path, bool *missing) {
 /* The rollback journal, unlike WAL, works on network file systems and in read-only folders. */
 static autotune_status connect(db *self, bool create, double patience, bool *blank) {
     if (create)
-        TRY(make_folders(self->path));
+        TRY(path_make_folders(self->path));
     char *name = NULL; /* "./" keeps a name such as "file:x" or ":memory:" a plain file name */
     if (asprintf(&name, "%s%s", self->path[0] == '/' ? "" : "./", self->path) < 0)
         return OUT_OF_MEMORY("a path");

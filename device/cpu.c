@@ -71,6 +71,7 @@ const device_kind cpu_device = {
     .release = cpu_release,
     .read = cpu_copy,
     .write = cpu_copy,
+    .send = cpu_copy,
     .fill = cpu_fill,
     .synchronize = cpu_synchronize,
     .memory_in_use = cpu_memory_in_use,

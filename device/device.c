@@ -9,8 +9,12 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Most capable first. */
+#ifdef AUTOTUNE_CUDA
+#include "device/cuda/cuda_device.h"
+static const device_kind *const kinds[] = {&cuda_device, &cpu_device};
+#else
 static const device_kind *const kinds[] = {&cpu_device};
+#endif
 
 static autotune_status open_kind(device *self, const device_kind *kind, int ordinal, void *stream) {
     *self = (device){.kind = kind, .ordinal = ordinal, .stream = stream};
@@ -20,30 +24,21 @@ static autotune_status open_kind(device *self, const device_kind *kind, int ordi
     return status;
 }
 
-static autotune_status open_named(device *self, const char *name, void *stream) {
+autotune_status device_open(device *self, const char *name, void *stream) {
     size_t length = strcspn(name, ":");
     int64_t ordinal = 0;
+    self->kind = NULL;
     if (name[length] &&
         (!text_to_integer(name + length + 1, &ordinal) || ordinal < 0 || ordinal > INT_MAX))
         return INVALID("device '%s': a number must follow the colon", name);
-    char known[64] = "";
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strlen(kinds[i]->name) == length && strncmp(kinds[i]->name, name, length) == 0)
             return open_kind(self, kinds[i], (int)ordinal, stream);
-        text_append(known, sizeof known, "%s%s", i ? ", " : "", kinds[i]->name);
-    }
-    return FAIL(AUTOTUNE_ERROR_DEVICE, "this build has no back end for device '%s'; it has: %s",
-                name, known);
-}
-
-autotune_status device_open(device *self, const char *name, void *stream) {
-    self->kind = NULL;
-    if (name)
-        return open_named(self, name, stream);
-    autotune_status status = AUTOTUNE_ERROR_DEVICE;
-    for (size_t i = 0; i < COUNT_OF(kinds) && status != AUTOTUNE_OK; i++)
-        status = open_kind(self, kinds[i], 0, stream);
-    return status;
+    if (length == 4 && strncmp(name, "cuda", length) == 0)
+        return FAIL(AUTOTUNE_ERROR_DEVICE, "this build has no CUDA back end: install the CUDA "
+                                           "toolkit, 12 or later, and build autotune again");
+    return FAIL(AUTOTUNE_ERROR_DEVICE, "there is no back end for device '%s'; use cpu or cuda[:N]",
+                name);
 }
 
 void device_close(device *self) {

@@ -19,9 +19,11 @@ typedef struct device_kind {
     void (*release)(device *self, void *memory);
     autotune_status (*read)(device *self, void *host, const void *memory, size_t size);
     autotune_status (*write)(device *self, void *memory, const void *host, size_t size);
+    /* Like `write`, but only queued. A source in host memory may be reused at once. */
+    autotune_status (*send)(device *self, void *memory, const void *from, size_t size);
     autotune_status (*fill)(device *self, void *memory, int byte, size_t size);
     autotune_status (*synchronize)(device *self);
-    /* What the process holds on the device; on the host, its resident memory. */
+    /* On the host, the process's resident memory. */
     autotune_status (*memory_in_use)(device *self, size_t *bytes);
 } device_kind;
 
@@ -34,7 +36,7 @@ struct device {
     char versions[128]; /* of the driver and its libraries: a validator */
 };
 
-/* `name` is "KIND" or "KIND:ORDINAL". NULL opens the most capable device there is. */
+/* `name` is "KIND" or "KIND:ORDINAL". */
 autotune_status device_open(device *self, const char *name, void *stream);
 void device_close(device *self);
 

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "kernel_sources.h"
 #include "kernels/cpu/cpu_backend.h"
@@ -9,25 +10,50 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Most capable first. */
+#ifdef AUTOTUNE_CUDA
+#include "kernels/cuda/cuda_backend.h"
+static const backend *const backends[] = {&cuda_backend, &cpu_backend};
+#else
 static const backend *const backends[] = {&cpu_backend};
+#endif
 
-autotune_status engine_open(engine *self, const char *device_name, int threads) {
-    *self = (engine){0};
-    if (threads < 0 || threads > MOST_THREADS)
-        return INVALID("%d threads: the number must be from 1 to %d", threads, MOST_THREADS);
+static autotune_status open_named(engine *self, const char *device_name, int threads) {
+    *self = (engine){.threads = threads};
     TRY(device_open(&self->device, device_name, NULL));
     for (size_t i = 0; i < COUNT_OF(backends); i++)
         if (strcmp(backends[i]->device_kind, self->device.kind->name) == 0)
             self->backend = backends[i];
     if (!self->backend)
         return FAIL(AUTOTUNE_ERROR_DEVICE, "there are no kernels for %s", self->device.identity);
-    self->threads = threads ? threads : self->backend->default_threads();
-    self->backend->describe(self->version, sizeof self->version);
+    TRY(self->backend->open(self));
     text_append(self->version, sizeof self->version, ", kernels %s", KERNEL_SOURCES_HASH);
     return AUTOTUNE_OK;
 }
 
+autotune_status engine_open(engine *self, const char *device_name, int threads) {
+    *self = (engine){0};
+    if (threads < 0 || threads > MOST_THREADS)
+        return INVALID("%d threads: the number must be from 1 to %d", threads, MOST_THREADS);
+    if (device_name)
+        return open_named(self, device_name, threads);
+    for (size_t i = 0;; i++) {
+        autotune_status status = open_named(self, backends[i]->device_kind, threads);
+        if (status == AUTOTUNE_OK)
+            log_line(LOG_INFO, "using %s", self->device.identity);
+        if (status == AUTOTUNE_OK || i + 1 == COUNT_OF(backends))
+            return status;
+        /* A GPU that is there and cannot be used is news; one that is not there is not. */
+        log_line(self->device.kind ? LOG_INFO : LOG_DEBUG, "not using %s: %s",
+                 backends[i]->device_kind, autotune_last_error());
+        engine_close(self);
+    }
+}
+
 void engine_close(engine *self) {
+    if (self->backend && self->backend->close)
+        self->backend->close(self);
+    self->backend = NULL;
     device_close(&self->device);
 }
 
@@ -48,11 +74,24 @@ autotune_status engine_write(engine *self, void *memory, const void *host, size_
     return self->device.kind->write(&self->device, memory, host, size);
 }
 
+autotune_status engine_send(engine *self, void *memory, const void *from, size_t size) {
+    return self->device.kind->send(&self->device, memory, from, size);
+}
+
+bool engine_holds(const engine *self, const void *pointer) {
+    return self->device.kind->locate && self->device.kind->locate(pointer) >= 0;
+}
+
+static bool takes(const engine *on, const kernel_variant *variant, const kernel_problem *problem) {
+    return !(problem->flags & OPTIONAL_FLAGS & ~on->backend->optional_flags) &&
+           variant->supports(variant, problem, on->threads);
+}
+
 const char *engine_variant_names(const engine *self, const kernel_problem *problem, char *names,
                                  size_t size) {
     names[0] = '\0';
     for (const kernel_variant *const *each = self->backend->variants; *each; each++)
-        if ((*each)->supports(*each, problem, self->threads))
+        if (takes(self, *each, problem))
             text_append(names, size, *names ? ",%s" : "%s",
                         *names ? (*each)->name : DEFAULT_VARIANT);
     return names;
@@ -64,8 +103,7 @@ autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *prob
     bool any = strcmp(variant, DEFAULT_VARIANT) == 0;
     autotune_status status = FAIL(AUTOTUNE_ERROR_DEVICE, "it does not support this problem");
     for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
-        if ((!any && strcmp((*each)->name, variant) != 0) ||
-            !(*each)->supports(*each, problem, on->threads))
+        if ((!any && strcmp((*each)->name, variant) != 0) || !takes(on, *each, problem))
             continue;
         *self = (kernel){.problem = *problem, .variant = *each, .engine = on};
         status = (*each)->open(self);

@@ -21,23 +21,40 @@ typedef struct kernel_variant {
     const void *data;
 } kernel_variant;
 
+typedef struct engine engine;
+
+/* A way to queue a whole step with one call. */
+typedef struct step_recorder {
+    /* Keeps what `queue` queues, and runs none of it. */
+    autotune_status (*record)(engine *on, autotune_status (*queue)(void *user), void *user,
+                              void **recording);
+    autotune_status (*replay)(engine *on, void *recording);
+    void (*forget)(engine *on, void *recording);
+} step_recorder;
+
 typedef struct backend {
     const char *device_kind;
     const kernel_variant *const *variants; /* best first; NULL ends it */
+    bool is_accelerator;
+    unsigned optional_flags; /* those of OPTIONAL_FLAGS that it takes */
+    /* Settles the engine's `threads`, and puts its libraries' versions in `version`. */
+    autotune_status (*open)(engine *self);
+    void (*close)(engine *self); /* optional; also after a failed `open` */
     /* Why the device should not train in a precision, such as "bf16"; NULL if it should. */
-    const char *(*refuses_precision)(const char *precision);
-    int (*default_threads)(void);
-    /* The versions of the libraries behind the kernels. */
-    void (*describe)(char *text, size_t size);
+    const char *(*refuses_precision)(const engine *self, const char *name);
+    /* Whether a problem's variants differ enough for it to be a knob. */
+    bool (*is_worth_tuning)(const kernel_problem *problem);
+    const step_recorder *recorder; /* or NULL */
 } backend;
 
 /* Where kernels run. */
-typedef struct engine {
+struct engine {
     device device;
     const backend *backend;
-    int threads;
+    int threads;       /* 0 on a GPU */
     char version[192]; /* of our kernel sources and their libraries: a validator */
-} engine;
+    void *context;     /* the back end's own */
+};
 
 struct kernel {
     kernel_problem problem;
@@ -48,7 +65,7 @@ struct kernel {
 
 enum { MOST_THREADS = 256 };
 
-/* A NULL name and 0 threads mean the defaults. */
+/* A NULL name means the most capable device that works; 0 threads, all. Close it in any case. */
 autotune_status engine_open(engine *self, const char *device_name, int threads);
 void engine_close(engine *self);
 
@@ -56,6 +73,10 @@ autotune_status engine_allocate(engine *self, size_t size, void **memory);
 void engine_release(engine *self, void *memory);
 autotune_status engine_read(engine *self, void *host, const void *memory, size_t size);
 autotune_status engine_write(engine *self, void *memory, const void *host, size_t size);
+autotune_status engine_send(engine *self, void *memory, const void *from, size_t size);
+
+/* Whether a pointer is to an accelerator's own memory. */
+bool engine_holds(const engine *self, const void *pointer);
 
 /* "default", then the other variants that support a problem, with commas between. */
 const char *engine_variant_names(const engine *self, const kernel_problem *problem, char *names,

@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
+const precision precisions[PRECISIONS] = {{"fp32", AUTOTUNE_F32, 0},
+                                          {"tf32", AUTOTUNE_F32, WITH_TF32},
+                                          {"bf16", AUTOTUNE_BF16, 0},
+                                          {"fp16", AUTOTUNE_F16, WITH_LOSS_SCALE}};
+
 static operand_shape input(size_t count, autotune_type type) {
     return (operand_shape){.count = count, .type = type, .read = true};
 }
@@ -44,6 +49,28 @@ static void update_operands(const kernel_problem *p, operand_shape *shapes) {
     shapes[5] = output(count_if(p, WITH_CAST, count), p->out_type);
 }
 
+static void product_operands(const kernel_problem *p, operand_shape *shapes) {
+    shapes[0].type = p->out_type;
+    shapes[1].count = p->rows * p->depth;
+    shapes[2] = input(p->depth * p->columns, p->type);
+    shapes[3] = input(count_if(p, WITH_BIAS, p->columns),
+                      p->flags & WITH_NARROW_BIAS ? p->out_type : AUTOTUNE_F32);
+    shapes[4] =
+        p->flags & WITH_GELU ? shapes[0] : output(count_if(p, WITH_A_SUM, p->rows), AUTOTUNE_F32);
+}
+
+static void chain_operands(const kernel_problem *p, operand_shape *shapes) {
+    shapes[0].type = p->out_type;
+    for (const chain_link *link = p->chain.links; link < p->chain.links + p->chain.length; link++) {
+        if (link->other)
+            shapes[link->other] = input(shapes[0].count, p->out_type);
+        if (link->store)
+            shapes[link->store] = shapes[0];
+    }
+    if (p->chain.sums)
+        shapes[p->chain.sums] = output(p->columns, AUTOTUNE_F32);
+}
+
 void problem_operands(const kernel_problem *problem, operand_shape shapes[MOST_OPERANDS]) {
     const kernel_problem *p = problem;
     size_t count = p->rows * p->columns;
@@ -52,10 +79,10 @@ void problem_operands(const kernel_problem *problem, operand_shape shapes[MOST_O
     shapes[1] = input(count, p->type);
     switch (p->op) {
     case KERNEL_MATMUL:
-        shapes[0].type = p->out_type;
-        shapes[1].count = p->rows * p->depth;
-        shapes[2] = input(p->depth * p->columns, p->type);
-        shapes[3] = input(count_if(p, WITH_BIAS, p->columns), AUTOTUNE_F32);
+        product_operands(p, shapes);
+        break;
+    case KERNEL_CHAIN:
+        chain_operands(p, shapes);
         break;
     case KERNEL_CAST:
         shapes[0].type = p->out_type;
@@ -73,13 +100,16 @@ void problem_operands(const kernel_problem *problem, operand_shape shapes[MOST_O
         shapes[0] = output(1, AUTOTUNE_F32);
         shapes[2] = labels(p->rows);
         shapes[3] = output(count_if(p, WITH_GRADIENT, count), p->type);
+        shapes[4] = p->flags & WITH_LOSS_SCALE ? control(false) : shapes[4];
         break;
     case KERNEL_CROSS_ENTROPY_BACKWARD:
         shapes[2] = labels(p->rows);
+        shapes[4] = p->flags & WITH_LOSS_SCALE ? control(false) : shapes[4];
         break;
     case KERNEL_SUM_SQUARES:
     case KERNEL_ADVANCE:
         shapes[0] = control(true);
+        shapes[1].written = p->flags & WITH_LOSS_SCALE;
         break;
     case KERNEL_UPDATE:
         update_operands(p, shapes);
@@ -101,13 +131,14 @@ const char *kernel_op_name(kernel_op op) {
     static const char *const names[KERNEL_OPS] = {
         "matmul",        "cast",          "relu",       "gelu",          "add",
         "relu_backward", "gelu_backward", "column_sum", "cross_entropy", "cross_entropy_backward",
-        "sum_squares",   "advance",       "update"};
+        "sum_squares",   "advance",       "update",     "chain"};
     return names[op];
 }
 
 const char *problem_name(const kernel_problem *problem, char name[PROBLEM_NAME_SIZE]) {
-    static const char *const flag_names[] = {"at",    "bt",     "bias",  "relu", "sum", "gradient",
-                                             "first", "second", "decay", "step", "cast"};
+    static const char *const flag_names[] = {
+        "at",   "bt",   "bias", "relu",   "sum",  "gradient", "first", "second", "decay",
+        "step", "cast", "tf32", "narrow", "gelu", "asum",     "of",    "scaled"};
     snprintf(name, PROBLEM_NAME_SIZE, "%s_%s", kernel_op_name(problem->op),
              element_name(problem->type));
     if (problem->out_type != problem->type)
@@ -118,6 +149,13 @@ const char *problem_name(const kernel_problem *problem, char name[PROBLEM_NAME_S
     for (size_t i = 0; i < COUNT_OF(flag_names); i++)
         if (problem->flags & 1U << i)
             text_append(name, PROBLEM_NAME_SIZE, "_%s", flag_names[i]);
+    for (size_t i = 0; i < problem->chain.length; i++) {
+        const chain_link *link = &problem->chain.links[i];
+        text_append(name, PROBLEM_NAME_SIZE, "_%s%s%.0d%s", kernel_op_name(link->op),
+                    link->relu ? "r" : "", link->other, link->store ? "k" : "");
+    }
+    if (problem->chain.sums)
+        text_append(name, PROBLEM_NAME_SIZE, "_sum");
     return name;
 }
 
@@ -127,10 +165,28 @@ unsigned update_stages(const update_rule *rule) {
            (rule->weight_decay != 0 ? WITH_DECAY : 0U) | WITH_STEP;
 }
 
-void update_advance(const update_rule *rule, update_control *control) {
-    double step = (double)++control->step;
-    double scale = rule->clip_norm / (sqrt(control->gradient_squares) + 1e-6);
+static void adjust_loss_scale(update_control *control) {
+    control->good_steps = control->skipping ? 0 : control->good_steps + 1;
+    if (control->skipping)
+        control->loss_scale /= 2;
+    if (control->good_steps < STEPS_BEFORE_GROWTH)
+        return;
+    control->good_steps = 0;
+    if (isfinite(2 * control->loss_scale))
+        control->loss_scale *= 2;
+}
+
+void update_advance(const kernel_problem *problem, update_control *control) {
+    const update_rule *rule = &problem->rule;
+    double squares = control->gradient_squares;
     control->gradient_squares = 0;
+    control->skipping = problem->flags & WITH_LOSS_SCALE && !isfinite(squares);
+    if (problem->flags & WITH_LOSS_SCALE)
+        adjust_loss_scale(control);
+    if (control->skipping)
+        return;
+    double step = (double)++control->step;
+    double scale = rule->clip_norm / (sqrt(squares) + 1e-6);
     control->gradient_scale = rule->clip_norm == 0 || scale >= 1 ? 1 : (float)scale;
     control->step_size = control->learning_rate;
     control->second_correction = 1;

@@ -15,47 +15,80 @@ static double gelu_slope(double x) {
     return (1 + t) / 2 + x / 2 * (1 - t * t) * sqrt(2 / M_PI) * (1 + 3 * 0.044715 * x * x);
 }
 
+static double gelu(double x) {
+    return x / 2 * (1 + gelu_tanh(x));
+}
+
+static void column_sum(size_t rows, size_t columns, double *sums, const double *x) {
+    for (size_t j = 0; j < columns; j++) {
+        sums[j] = 0;
+        for (size_t i = 0; i < rows; i++)
+            sums[j] += x[i * columns + j];
+    }
+}
+
 static void matmul(const kernel_problem *p, double *c, const double *a, const double *b,
-                   const double *bias) {
+                   const double *bias, double *extra) {
     for (size_t i = 0; i < p->rows; i++) {
         for (size_t j = 0; j < p->columns; j++) {
             double sum = p->flags & WITH_BIAS ? bias[j] : 0;
             for (size_t k = 0; k < p->depth; k++)
                 sum += a[p->flags & WITH_A_TRANSPOSED ? k * p->rows + i : i * p->depth + k] *
                        b[p->flags & WITH_B_TRANSPOSED ? j * p->depth + k : k * p->columns + j];
+            if (p->flags & WITH_GELU) {
+                extra[i * p->columns + j] = sum;
+                sum = gelu(sum);
+            }
             c[i * p->columns + j] = p->flags & WITH_RELU ? relu(sum) : sum;
         }
     }
+    if (p->flags & WITH_A_SUM)
+        column_sum(p->depth, p->rows, extra, a);
 }
 
-static void column_sum(const kernel_problem *p, double *sums, const double *x) {
-    for (size_t j = 0; j < p->columns; j++) {
-        sums[j] = 0;
-        for (size_t i = 0; i < p->rows; i++)
-            sums[j] += x[i * p->columns + j];
+static double follow_link(const chain_link *link, double x, double other) {
+    switch (link->op) {
+    case KERNEL_RELU:
+        return relu(x);
+    case KERNEL_GELU:
+        return gelu(x);
+    case KERNEL_ADD:
+        return link->relu ? relu(x + other) : x + other;
+    case KERNEL_RELU_BACKWARD:
+        return other > 0 ? x : 0;
+    case KERNEL_GELU_BACKWARD:
+        return x * gelu_slope(other);
+    default:
+        return x;
     }
 }
 
-static double one_element(const kernel_problem *p, const double *a, const double *b, size_t i) {
-    switch (p->op) {
-    case KERNEL_RELU:
-        return relu(a[i]);
-    case KERNEL_GELU:
-        return a[i] / 2 * (1 + gelu_tanh(a[i]));
-    case KERNEL_ADD:
-        return p->flags & WITH_RELU ? relu(a[i] + b[i]) : a[i] + b[i];
-    case KERNEL_RELU_BACKWARD:
-        return b[i] > 0 ? a[i] : 0;
-    case KERNEL_GELU_BACKWARD:
-        return a[i] * gelu_slope(b[i]);
-    default:
-        return a[i];
+static void elementwise(const kernel_problem *p, void *const *operands) {
+    kernel_chain chain = problem_chain(p);
+    for (size_t i = 0; i < p->rows * p->columns; i++) {
+        double x = ((double *)operands[1])[i];
+        for (const chain_link *link = chain.links; link < chain.links + chain.length; link++) {
+            x = follow_link(link, x, link->other ? ((double *)operands[link->other])[i] : x);
+            if (link->store)
+                ((double *)operands[link->store])[i] = x;
+        }
+        ((double *)operands[0])[i] = x;
+    }
+    if (chain.sums)
+        column_sum(p->rows, p->columns, operands[chain.sums], operands[0]);
+}
+
+static void sum_squares(const kernel_problem *p, update_control *control, double *gradients) {
+    for (size_t i = 0; i < p->rows * p->columns; i++) {
+        gradients[i] /= p->flags & WITH_LOSS_SCALE ? control->loss_scale : 1;
+        control->gradient_squares += gradients[i] * gradients[i];
     }
 }
 
 /* Returns the mean loss. `gradient` may be NULL. */
 static double cross_entropy(const kernel_problem *p, const double *logits, const int32_t *labels,
-                            double *gradient) {
+                            double *gradient, const update_control *control) {
+    double weight = (p->flags & WITH_LOSS_SCALE ? control->loss_scale : 1) / (double)p->rows;
     double loss = 0;
     for (size_t i = 0; i < p->rows; i++) {
         const double *row = logits + i * p->columns;
@@ -68,7 +101,7 @@ static double cross_entropy(const kernel_problem *p, const double *logits, const
         loss += log(sum) + largest - row[labels[i]];
         for (size_t j = 0; gradient && j < p->columns; j++)
             gradient[i * p->columns + j] =
-                (exp(row[j] - largest) / sum - (j == (size_t)labels[i])) / (double)p->rows;
+                (exp(row[j] - largest) / sum - (j == (size_t)labels[i])) * weight;
     }
     return loss / (double)p->rows;
 }
@@ -81,13 +114,14 @@ static void update_element(const kernel_problem *p, void *const *operands, size_
     double *second = operands[4];
     double gradient =
         ((double *)operands[1])[i] * control->gradient_scale + rule->gradient_decay * weights[i];
-    if (p->flags & WITH_FIRST_MOMENT)
+    unsigned stages = control->skipping ? 0 : p->flags;
+    if (stages & WITH_FIRST_MOMENT)
         first[i] = rule->beta1 * first[i] + rule->rest1 * gradient;
-    if (p->flags & WITH_SECOND_MOMENT)
+    if (stages & WITH_SECOND_MOMENT)
         second[i] = rule->beta2 * second[i] + rule->rest2 * gradient * gradient;
-    if (p->flags & WITH_DECAY)
+    if (stages & WITH_DECAY)
         weights[i] *= 1 - (double)control->learning_rate * rule->weight_decay;
-    if (p->flags & WITH_STEP) {
+    if (stages & WITH_STEP) {
         double direction = rule->adaptive || rule->beta1 != 0 ? first[i] : gradient;
         if (rule->adaptive)
             direction /= sqrt(second[i]) * control->second_correction + rule->epsilon;
@@ -103,33 +137,29 @@ void reference_run(const kernel_problem *problem, void *const *operands) {
     const double *in = operands[1];
     switch (problem->op) {
     case KERNEL_MATMUL:
-        matmul(problem, out, in, operands[2], operands[3]);
+        matmul(problem, out, in, operands[2], operands[3], operands[4]);
         break;
     case KERNEL_COLUMN_SUM:
-        column_sum(problem, out, in);
+        column_sum(problem->rows, problem->columns, out, in);
         break;
     case KERNEL_CROSS_ENTROPY:
         *out = cross_entropy(problem, in, operands[2],
-                             problem->flags & WITH_GRADIENT ? operands[3] : NULL);
+                             problem->flags & WITH_GRADIENT ? operands[3] : NULL, operands[4]);
         break;
     case KERNEL_CROSS_ENTROPY_BACKWARD:
-        cross_entropy(problem, in, operands[2], out);
+        cross_entropy(problem, in, operands[2], out, operands[4]);
         break;
     case KERNEL_SUM_SQUARES:
-        for (size_t i = 0; i < count; i++)
-            ((update_control *)operands[0])->gradient_squares += in[i] * in[i];
+        sum_squares(problem, operands[0], operands[1]);
         break;
     case KERNEL_ADVANCE:
-        update_advance(&problem->rule, operands[0]);
+        update_advance(problem, operands[0]);
         break;
     case KERNEL_UPDATE:
         for (size_t i = 0; i < count; i++)
             update_element(problem, operands, i);
         break;
     default:
-        for (size_t i = 0; i < count; i++)
-            out[i] = one_element(problem, in, operands[2], i);
-        if (problem->flags & WITH_COLUMN_SUM)
-            column_sum(problem, operands[3], out);
+        elementwise(problem, operands);
     }
 }

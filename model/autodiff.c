@@ -12,6 +12,7 @@ typedef struct node_slots {
 typedef struct lowering {
     program *out;
     const autotune_model *graph;
+    recipe how;
     autotune_type type;
     size_t samples;
     node_slots *slots;
@@ -44,7 +45,7 @@ static kernel_problem product(const lowering *l, const graph_node *like, size_t 
     kernel_problem problem = over(l, KERNEL_MATMUL, like);
     problem.type = l->type;
     problem.depth = depth;
-    problem.flags = flags;
+    problem.flags = flags | (l->how.precision->flags & WITH_TF32);
     return problem;
 }
 
@@ -62,9 +63,14 @@ static int input_forward(lowering *l, const graph_node *node) {
     return l->type == AUTOTUNE_F32 ? given : EMIT(l->out, cast, NO_SLOT, given);
 }
 
-/* Matrices are read in the step's type; vectors, such as biases, stay fp32. */
+/* Biases stay fp32 unless the back end's products want them in their own type. */
+bool reads_cast_copy(recipe how, const graph_node *parameter) {
+    return how.precision->type != AUTOTUNE_F32 &&
+           (parameter->rank > 1 || how.optional_flags & WITH_NARROW_BIAS);
+}
+
 static int parameter_forward(lowering *l, const graph_node *node) {
-    if (l->type == AUTOTUNE_F32 || node->rank == 1)
+    if (!reads_cast_copy(l->how, node))
         return program_add_slot(l->out, HOME_WEIGHTS, node->offset * sizeof(float));
     return program_add_slot(l->out, HOME_CAST_WEIGHTS, node->offset * element_size(l->type));
 }
@@ -75,7 +81,9 @@ static void parameter_backward(lowering *l, const graph_node *node, int gradient
 }
 
 static int linear_forward(lowering *l, const graph_node *node) {
-    unsigned flags = WITH_B_TRANSPOSED | (node->inputs[2] == NO_INPUT ? 0U : WITH_BIAS);
+    unsigned flags = WITH_B_TRANSPOSED;
+    if (node->inputs[2] != NO_INPUT)
+        flags |= WITH_BIAS | (reads_cast_copy(l->how, source(l, node, 2)) ? WITH_NARROW_BIAS : 0U);
     return EMIT(l->out, product(l, node, node_columns(source(l, node, 0)), flags), NO_SLOT,
                 input_value(l, node, 0), input_value(l, node, 1), input_value(l, node, 2));
 }
@@ -133,10 +141,12 @@ static int loss_forward(lowering *l, const graph_node *node) {
 }
 
 static void loss_backward(lowering *l, const graph_node *node, int gradient) {
-    (void)gradient; /* it is 1 */
+    (void)gradient; /* it is 1, or the loss scale */
+    kernel_problem backward = over(l, KERNEL_CROSS_ENTROPY_BACKWARD, source(l, node, 0));
+    backward.flags = l->how.precision->flags & WITH_LOSS_SCALE;
     accumulate(l, source(l, node, 0),
-               EMIT(l->out, over(l, KERNEL_CROSS_ENTROPY_BACKWARD, source(l, node, 0)), NO_SLOT,
-                    input_value(l, node, 0), l->labels));
+               EMIT(l->out, backward, NO_SLOT, input_value(l, node, 0), l->labels, NO_SLOT,
+                    program_add_slot(l->out, HOME_CONTROL, 0)));
 }
 
 static const struct {
@@ -152,11 +162,12 @@ static const struct {
     [GRAPH_CROSS_ENTROPY] = {loss_forward, loss_backward},
 };
 
-void lower_graph(program *self, const autotune_model *graph, autotune_type type, bool training,
+void lower_graph(program *self, const autotune_model *graph, recipe how, bool training,
                  size_t samples) {
     lowering l = {self,
                   graph,
-                  type,
+                  how,
+                  how.precision->type,
                   samples,
                   calloc(graph->node_count, sizeof(node_slots)),
                   program_add_slot(self, HOME_LABELS, 0)};

@@ -20,6 +20,8 @@ autotune_status trainer_read_batch(const autotune_trainer *self, const autotune_
     }
     if (!batch->labels)
         return INVALID("the batch has no labels");
+    if (engine_holds(&self->engine, batch->labels))
+        return INVALID("the batch's labels are on the GPU; they must be in host memory");
     size_t classes = node_columns(graph_logits(self->graph));
     size_t per_sample = trainer_label_count(self);
     for (size_t i = 0; i < batch->count * per_sample; i++)
@@ -36,12 +38,11 @@ static autotune_status run_samples(autotune_trainer *self, purpose goal,
     size_t inputs = trainer_input_count(self);
     size_t labels = trainer_label_count(self);
     TRY(trainer_executor(self, goal, count, ran));
-    TRY(engine_write(&self->engine, self->homes[HOME_INPUT],
-                     (const float *)batch->inputs + first * inputs,
-                     count * inputs * sizeof(float)));
+    TRY(engine_send(&self->engine, self->homes[HOME_INPUT],
+                    (const float *)batch->inputs + first * inputs, count * inputs * sizeof(float)));
     if (batch->labels)
-        TRY(engine_write(&self->engine, self->homes[HOME_LABELS], batch->labels + first * labels,
-                         count * labels * sizeof(int32_t)));
+        TRY(engine_send(&self->engine, self->homes[HOME_LABELS], batch->labels + first * labels,
+                        count * labels * sizeof(int32_t)));
     return executor_run(*ran);
 }
 
@@ -94,9 +95,10 @@ static autotune_status run_chunks(autotune_trainer *self, const autotune_batch *
         TRY(read_loss(self, &loss));
         found->loss_sum += loss * (double)count;
         TRY(engine_read(&self->engine, found->fetched, ran->addresses[ran->code.logits],
-                        count * rows_each * classes * element_size(self->how.type)));
+                        count * rows_each * classes * element_size(self->how.precision->type)));
         for (size_t row = 0; row < count * rows_each; row++) {
-            elements_load(self->how.type, found->fetched, row * classes, classes, found->row);
+            elements_load(self->how.precision->type, found->fetched, row * classes, classes,
+                          found->row);
             score_row(found, batch, first * rows_each + row, classes);
         }
     }
@@ -106,7 +108,8 @@ static autotune_status run_chunks(autotune_trainer *self, const autotune_batch *
 static autotune_status run_forward(autotune_trainer *self, const autotune_batch *batch,
                                    findings *found) {
     const graph_node *logits = graph_logits(self->graph);
-    found->fetched = calloc(self->batch_size * node_elements(logits), element_size(self->how.type));
+    found->fetched =
+        calloc(self->batch_size * node_elements(logits), element_size(self->how.precision->type));
     found->row = calloc(node_columns(logits), sizeof *found->row);
     autotune_status status =
         found->fetched && found->row ? run_chunks(self, batch, found) : OUT_OF_MEMORY("the logits");

@@ -42,10 +42,22 @@ autotune_status executor_bind(executor *self, engine *on, void *const *homes,
     return AUTOTUNE_OK;
 }
 
-autotune_status executor_run(const executor *self) {
+static autotune_status queue_kernels(void *user) {
+    const executor *self = user;
     for (size_t n = 0; n < self->code.instruction_count; n++)
         TRY(kernel_run(&self->launches[n].kernel, self->launches[n].operands));
     return AUTOTUNE_OK;
+}
+
+/* The first run goes kernel by kernel, so that libraries do their lazy set-up outside a capture. */
+autotune_status executor_run(executor *self) {
+    const step_recorder *recorder = self->engine->backend->recorder;
+    if (self->recording)
+        return recorder->replay(self->engine, self->recording);
+    TRY(queue_kernels(self));
+    return self->wants_recording && recorder
+               ? recorder->record(self->engine, queue_kernels, self, &self->recording)
+               : AUTOTUNE_OK;
 }
 
 void executor_list_scratch(const executor *self, autotune_buffers *list) {
@@ -59,6 +71,8 @@ void executor_list_scratch(const executor *self, autotune_buffers *list) {
 }
 
 void executor_free(executor *self) {
+    if (self->recording)
+        self->engine->backend->recorder->forget(self->engine, self->recording);
     for (size_t n = 0; self->launches && n < self->code.instruction_count; n++)
         kernel_close(&self->launches[n].kernel);
     for (size_t i = 0; self->addresses && i < self->code.slot_count; i++)

@@ -15,15 +15,17 @@ typedef struct executor {
     program code; /* set by the caller before executor_bind() */
     engine *engine;
     void *arena;
-    void **addresses; /* for each slot */
-    launch *launches; /* for each instruction */
+    void **addresses;     /* for each slot */
+    launch *launches;     /* for each instruction */
+    bool wants_recording; /* set by the caller: replay it as one launch, if the back end can */
+    void *recording;
 } executor;
 
 /* `homes` has an address for each home but the temporaries'. `variants` maps problems' names to
  * variants' names; it may be NULL. Free the executor in any case. */
 autotune_status executor_bind(executor *self, engine *on, void *const *homes,
                               const json_t *variants);
-autotune_status executor_run(const executor *self);
+autotune_status executor_run(executor *self);
 void executor_list_scratch(const executor *self, autotune_buffers *list);
 void executor_free(executor *self);
 

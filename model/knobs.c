@@ -7,11 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const precision precisions[] = {
-    {"fp32", AUTOTUNE_F32}, {"tf32", AUTOTUNE_F32}, {"bf16", AUTOTUNE_BF16},
-    {"fp16", AUTOTUNE_F16}, {NULL, AUTOTUNE_F32},
-};
-
 /* In the order of compile_mode and optimizer_form. */
 static const char *const compile_modes[] = {"eager", "default", "reduce-overhead", "max-autotune",
                                             NULL};
@@ -25,43 +20,60 @@ static autotune_status add_named(autotune_space *space, const char *knob,
     return autotune_space_add(space, knob, values);
 }
 
-const kernel_problem *knobs_find_op(const model_knobs *self, const char *name) {
+static tuned_op *find_op(const model_knobs *self, const char *name) {
     char each[PROBLEM_NAME_SIZE];
     for (size_t i = 0; i < self->op_count; i++)
-        if (strcmp(problem_name(&self->ops[i], each), name) == 0)
+        if (strcmp(problem_name(&self->ops[i].problem, each), name) == 0)
             return &self->ops[i];
     return NULL;
 }
 
-/* Only products get a knob: the other ops wait on memory, and the widest vectors serve them. */
-static autotune_status add_op(model_knobs *self, const engine *on, const kernel_problem *problem,
-                              const precision *under) {
-    char name[PROBLEM_NAME_SIZE];
-    char variants[VARIANT_LIST_SIZE];
-    char condition[96];
-    if (problem->op != KERNEL_MATMUL || knobs_find_op(self, problem_name(problem, name)))
-        return AUTOTUNE_OK;
-    kernel_problem *kept = ARRAY_PUSH(self->ops, self->op_count);
-    if (!kept)
-        return OUT_OF_MEMORY("a model's knobs");
-    *kept = *problem;
-    snprintf(condition, sizeof condition, "precision == '%s' and compile == '%s'", under->name,
-             compile_modes[COMPILE_MAX_AUTOTUNE]);
-    TRY(autotune_space_add(self->space, name,
-                           engine_variant_names(on, problem, variants, sizeof variants)));
-    return autotune_space_when(self->space, name, condition);
+const kernel_problem *knobs_find_op(const model_knobs *self, const char *name) {
+    const tuned_op *op = find_op(self, name);
+    return op ? &op->problem : NULL;
 }
 
-static autotune_status add_ops(model_knobs *self, const autotune_trainer *trainer,
-                               const precision *under) {
+/* An op's knob exists under each precision whose step has that op. */
+static autotune_status note_op(model_knobs *self, const kernel_problem *problem, size_t under) {
+    char name[PROBLEM_NAME_SIZE];
+    tuned_op *op = find_op(self, problem_name(problem, name));
+    if (!op)
+        op = ARRAY_PUSH(self->ops, self->op_count);
+    if (!op)
+        return OUT_OF_MEMORY("a model's knobs");
+    op->problem = *problem;
+    op->precisions |= 1U << under;
+    return AUTOTUNE_OK;
+}
+
+static autotune_status note_ops(model_knobs *self, const autotune_trainer *trainer, size_t under) {
+    const backend *kernels = trainer->engine.backend;
     program step;
-    recipe how = {under->type, COMPILE_MAX_AUTOTUNE, FORM_FUSED};
+    recipe how = {&precisions[under], COMPILE_MAX_AUTOTUNE, FORM_FUSED, kernels->optional_flags};
     autotune_status status = program_compile(&step, trainer->graph, &trainer->rule, how,
                                              PURPOSE_TRAIN, trainer->batch_size);
     for (size_t n = 0; n < step.instruction_count && status == AUTOTUNE_OK; n++)
-        status = add_op(self, &trainer->engine, &step.instructions[n].problem, under);
+        if (kernels->is_worth_tuning(&step.instructions[n].problem))
+            status = note_op(self, &step.instructions[n].problem, under);
     program_free(&step);
     return status;
+}
+
+static autotune_status add_op(autotune_space *space, const engine *on, const tuned_op *op) {
+    char name[PROBLEM_NAME_SIZE];
+    char variants[VARIANT_LIST_SIZE];
+    char condition[160] = "precision in (";
+    for (size_t i = 0; i < PRECISIONS; i++)
+        if (op->precisions & 1U << i)
+            text_append(condition, sizeof condition, "'%s',", precisions[i].name);
+    text_append(condition, sizeof condition, ") and compile == '%s'",
+                compile_modes[COMPILE_MAX_AUTOTUNE]);
+    if (op->problem.op == KERNEL_UPDATE)
+        text_append(condition, sizeof condition, " and optimizer == '%s'",
+                    optimizer_forms[FORM_FUSED]);
+    TRY(autotune_space_add(space, problem_name(&op->problem, name),
+                           engine_variant_names(on, &op->problem, variants, sizeof variants)));
+    return autotune_space_when(space, name, condition);
 }
 
 /* A constraint, so that banning the value is fine on any machine and pinning it says why not. */
@@ -76,16 +88,19 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
     *self = (model_knobs){.space = autotune_space_new()};
     if (!self->space)
         return AUTOTUNE_ERROR_MEMORY;
-    const char *names[COUNT_OF(precisions)];
-    for (size_t i = 0; i < COUNT_OF(precisions); i++)
+    const char *names[PRECISIONS + 1] = {0};
+    for (size_t i = 0; i < PRECISIONS; i++)
         names[i] = precisions[i].name;
     TRY(add_named(self->space, "precision", names));
     TRY(add_named(self->space, "compile", compile_modes));
     TRY(add_named(self->space, "optimizer", optimizer_forms));
-    for (const precision *each = precisions; each->name; each++) {
-        const char *reason = trainer->engine.backend->refuses_precision(each->name);
-        TRY(reason ? leave_out(self->space, each, reason) : add_ops(self, trainer, each));
+    const engine *on = &trainer->engine;
+    for (size_t i = 0; i < PRECISIONS; i++) {
+        const char *reason = on->backend->refuses_precision(on, precisions[i].name);
+        TRY(reason ? leave_out(self->space, &precisions[i], reason) : note_ops(self, trainer, i));
     }
+    for (size_t i = 0; i < self->op_count; i++)
+        TRY(add_op(self->space, on, &self->ops[i]));
     return AUTOTUNE_OK;
 }
 
@@ -101,13 +116,14 @@ autotune_status knobs_apply(const model_knobs *self, const autotune_config *conf
         .form =
             (optimizer_form)text_index(optimizer_forms, autotune_config_get(config, "optimizer")),
     };
-    for (const precision *each = precisions; each->name; each++)
+    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
         if (strcmp(each->name, autotune_config_get(config, "precision")) == 0)
-            how.type = each->type;
+            how.precision = each;
     json_t *variants = json_object();
     for (size_t i = 0; i < self->op_count; i++) {
         char name[PROBLEM_NAME_SIZE];
-        const char *variant = autotune_config_get(config, problem_name(&self->ops[i], name));
+        const char *variant =
+            autotune_config_get(config, problem_name(&self->ops[i].problem, name));
         if (variant)
             variants = json_put(variants, name, json_string(variant));
     }

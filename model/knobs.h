@@ -4,17 +4,14 @@
 
 #include "model/trainer.h"
 
-typedef struct precision {
-    const char *name;
-    autotune_type type;
-} precision;
-
-/* Every precision that any device offers, the baseline first. A NULL name ends it. */
-extern const precision precisions[];
+typedef struct tuned_op {
+    kernel_problem problem;
+    unsigned precisions; /* a bit for each under which the step has it */
+} tuned_op;
 
 typedef struct model_knobs {
     autotune_space *space;
-    kernel_problem *ops; /* each has a knob, under its problem_name() */
+    tuned_op *ops; /* each has a knob, under its problem_name() */
     size_t op_count;
 } model_knobs;
 

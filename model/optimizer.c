@@ -76,13 +76,13 @@ typedef struct range {
 } range;
 
 /* Each parameter in turn, or all of them at once: the padding between them stays zero. */
-static bool next_range(const autotune_model *graph, bool per_tensor, size_t *cursor, range *next) {
+static bool next_range(const autotune_model *graph, recipe how, size_t *cursor, range *next) {
     *next = (range){0, graph->weights_count, true};
-    if (!per_tensor)
+    if (how.form != FORM_PER_TENSOR)
         return (*cursor)++ == 0;
     while (*cursor < graph->node_count) {
         const graph_node *node = &graph->nodes[(*cursor)++];
-        *next = (range){node->offset, node_elements(node), node->rank > 1};
+        *next = (range){node->offset, node_elements(node), reads_cast_copy(how, node)};
         if (node->op == GRAPH_PARAMETER)
             return true;
     }
@@ -118,29 +118,34 @@ static void emit_stages(program *self, const update_rule *rule, autotune_type ty
 }
 
 static void emit_range(program *self, const update_rule *rule, recipe how, range at) {
+    autotune_type type = how.precision->type;
     unsigned stages = update_stages(rule);
     if (how.form == FORM_FUSED) {
-        emit_stages(self, rule, how.type, at, stages | (how.type == AUTOTUNE_F32 ? 0U : WITH_CAST));
+        emit_stages(self, rule, type, at, stages | (type == AUTOTUNE_F32 ? 0U : WITH_CAST));
         return;
     }
     if (how.form == FORM_PER_TENSOR)
-        emit_stages(self, rule, how.type, at, stages);
+        emit_stages(self, rule, type, at, stages);
     for (unsigned stage = 1; how.form == FORM_FOREACH && stage <= stages; stage *= 2)
         if (stages & stage)
-            emit_stages(self, rule, how.type, at, stage);
-    emit_cast(self, how.type, at);
+            emit_stages(self, rule, type, at, stage);
+    emit_cast(self, type, at);
 }
 
 void lower_update(program *self, const autotune_model *graph, const update_rule *rule, recipe how) {
-    bool per_tensor = how.form == FORM_PER_TENSOR;
+    unsigned scaled = how.precision->flags & WITH_LOSS_SCALE;
     int control = program_add_slot(self, HOME_CONTROL, 0);
     range at;
-    for (size_t cursor = 0; rule->clip_norm != 0 && next_range(graph, per_tensor, &cursor, &at);)
-        EMIT(self, over_range(KERNEL_SUM_SQUARES, AUTOTUNE_F32, at), control,
-             floats_at(self, HOME_GRADIENTS, at));
-    kernel_problem advance = {KERNEL_ADVANCE, AUTOTUNE_F32, AUTOTUNE_F32, .rule = *rule};
+    for (size_t cursor = 0;
+         (scaled || rule->clip_norm != 0) && next_range(graph, how, &cursor, &at);) {
+        kernel_problem squares = over_range(KERNEL_SUM_SQUARES, AUTOTUNE_F32, at);
+        squares.flags = scaled;
+        EMIT(self, squares, control, floats_at(self, HOME_GRADIENTS, at));
+    }
+    kernel_problem advance = {KERNEL_ADVANCE, AUTOTUNE_F32, AUTOTUNE_F32, .flags = scaled,
+                              .rule = *rule};
     EMIT(self, advance, control);
-    for (size_t cursor = 0; next_range(graph, per_tensor, &cursor, &at);)
+    for (size_t cursor = 0; next_range(graph, how, &cursor, &at);)
         emit_range(self, rule, how, at);
 }
 

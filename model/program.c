@@ -33,17 +33,29 @@ int program_emit(program *self, kernel_problem problem, const int *operands, siz
     return made.operands[0];
 }
 
+size_t *program_count_mentions(program *self) {
+    size_t *mentions = calloc(self->slot_count + 1, sizeof *mentions);
+    self->out_of_memory |= !mentions;
+    for (size_t n = 0; mentions && n < self->instruction_count; n++)
+        for (size_t i = 0; i < MOST_OPERANDS; i++)
+            if (self->instructions[n].operands[i] != NO_SLOT)
+                mentions[self->instructions[n].operands[i]]++;
+    return mentions;
+}
+
 autotune_status program_compile(program *self, const autotune_model *graph, const update_rule *rule,
                                 recipe how, purpose goal, size_t samples) {
     *self = (program){.logits = NO_SLOT};
     if (goal == PURPOSE_RECAST)
-        lower_recast(self, graph, how.type);
+        lower_recast(self, graph, how.precision->type);
     else
-        lower_graph(self, graph, how.type, goal == PURPOSE_TRAIN, samples);
+        lower_graph(self, graph, how, goal == PURPOSE_TRAIN, samples);
     if (goal == PURPOSE_TRAIN)
         lower_update(self, graph, rule, how);
     if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT)
-        fuse(self);
+        fuse(self, how.optional_flags);
+    if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT && how.optional_flags & WITH_LINKS)
+        join_chains(self);
     if (!self->out_of_memory && how.compile >= COMPILE_REDUCE_OVERHEAD)
         plan_memory(self);
     return self->out_of_memory ? OUT_OF_MEMORY("a compiled step") : AUTOTUNE_OK;

@@ -58,11 +58,12 @@ typedef enum purpose {
     PURPOSE_RECAST /* only refresh the cast copy of the weights */
 } purpose;
 
-/* The global knobs' values. */
+/* The global knobs' values, and what the back end can do with them. */
 typedef struct recipe {
-    autotune_type type;
+    const precision *precision;
     compile_mode compile;
     optimizer_form form;
+    unsigned optional_flags;
 } recipe;
 
 /* Runs the passes that the recipe calls for. Free the program in any case. */
@@ -79,14 +80,21 @@ int program_emit(program *self, kernel_problem problem, const int *operands, siz
     program_emit(self, problem, (const int[]){__VA_ARGS__},                                        \
                  sizeof((const int[]){__VA_ARGS__}) / sizeof(int))
 
+/* For each slot, how many operands name it, its writer's too. Free it with free(). */
+size_t *program_count_mentions(program *self);
+
 /* autodiff.c: the forward pass and, for training, the backward pass. */
-void lower_graph(program *self, const autotune_model *graph, autotune_type type, bool training,
+void lower_graph(program *self, const autotune_model *graph, recipe how, bool training,
                  size_t samples);
+/* Whether the step reads a parameter from the cast copy of the weights. */
+bool reads_cast_copy(recipe how, const graph_node *parameter);
 /* optimizer.c */
 void lower_update(program *self, const autotune_model *graph, const update_rule *rule, recipe how);
 void lower_recast(program *self, const autotune_model *graph, autotune_type type);
 /* fusion.c */
-void fuse(program *self);
+void fuse(program *self, unsigned optional_flags);
+/* chains.c */
+void join_chains(program *self);
 /* memory_plan.c */
 void plan_memory(program *self);
 

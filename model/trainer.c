@@ -77,7 +77,9 @@ autotune_status trainer_create(const autotune_model *model, const autotune_optim
     for (size_t n = 0; n < self->graph->node_count; n++)
         if (self->graph->nodes[n].op == GRAPH_PARAMETER)
             TRY(initialise(self, &self->graph->nodes[n], options->seed));
-    return autotune_trainer_set_learning_rate(self, learning_rate);
+    update_control control = {.learning_rate = (float)learning_rate,
+                              .loss_scale = FIRST_LOSS_SCALE};
+    return engine_write(&self->engine, self->homes[HOME_CONTROL], &control, sizeof control);
 }
 
 static void forget_steps(autotune_trainer *self) {
@@ -116,6 +118,8 @@ static autotune_status compile(autotune_trainer *self, purpose goal, size_t samp
     step->samples = samples;
     TRY(program_compile(&step->executor.code, self->graph, &self->rule, self->how, goal, samples));
     TRY(executor_bind(&step->executor, &self->engine, self->homes, self->variants));
+    step->executor.wants_recording =
+        self->how.compile >= COMPILE_REDUCE_OVERHEAD && goal != PURPOSE_RECAST;
     step->ready = true;
     return AUTOTUNE_OK;
 }
@@ -131,12 +135,14 @@ autotune_status trainer_executor(autotune_trainer *self, purpose goal, size_t sa
 }
 
 static bool is_configured_as(const autotune_trainer *self, recipe how, const json_t *variants) {
-    return self->steps[0].ready && self->how.type == how.type && self->how.compile == how.compile &&
-           self->how.form == how.form &&
+    return self->steps[0].ready && self->how.precision == how.precision &&
+           self->how.compile == how.compile && self->how.form == how.form &&
            (variants == self->variants || json_equal(variants, self->variants));
 }
 
 autotune_status trainer_configure(autotune_trainer *self, recipe how, json_t *variants) {
+    autotune_type type = how.precision->type;
+    how.optional_flags = self->engine.backend->optional_flags;
     self->cast_is_stale = true;
     if (is_configured_as(self, how, variants)) {
         json_decref(variants);
@@ -144,8 +150,8 @@ autotune_status trainer_configure(autotune_trainer *self, recipe how, json_t *va
         forget_steps(self);
         self->how = how;
         self->variants = variants;
-        if (how.type != AUTOTUNE_F32)
-            TRY(engine_allocate(&self->engine, self->graph->weights_count * element_size(how.type),
+        if (type != AUTOTUNE_F32)
+            TRY(engine_allocate(&self->engine, self->graph->weights_count * element_size(type),
                                 &self->homes[HOME_CAST_WEIGHTS]));
     }
     executor *full_step = NULL;
@@ -159,8 +165,8 @@ autotune_status autotune_trainer_set_learning_rate(autotune_trainer *trainer, do
         return INVALID("the learning rate is %g; it must be a number, 0 or more", rate);
     float narrowed = (float)rate;
     char *control = trainer->homes[HOME_CONTROL];
-    return engine_write(&trainer->engine, control + offsetof(update_control, learning_rate),
-                        &narrowed, sizeof narrowed);
+    return engine_send(&trainer->engine, control + offsetof(update_control, learning_rate),
+                       &narrowed, sizeof narrowed);
 }
 
 const autotune_result *autotune_trainer_result(const autotune_trainer *trainer) {

@@ -4,6 +4,7 @@
 #include "model/knobs.h"
 #include "model/optimizer.h"
 #include "ops/tune_op.h"
+#include "ops/verify.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,10 @@ typedef struct tuning {
     autotune_trainer *trainer;
     model_knobs knobs;
     autotune_batch batches[2];
+    float *inputs; /* the second batch's memory */
+    int32_t *labels;
+    void *resident_inputs;
+    bool proven;  /* the baseline's kernels have matched the reference */
     uint8_t turn; /* which of them comes next */
     char shortlist[VARIANT_LIST_SIZE];
 } tuning;
@@ -20,8 +25,24 @@ static int apply(void *user, const autotune_config *config) {
     return (int)knobs_apply(&self->knobs, config, self->trainer);
 }
 
+/* The baseline is what every candidate is held to, so a fault in it would be reproduced, not
+ * caught. CI runs the CPU's kernels; it cannot run a GPU's. */
+static autotune_status prove_baseline(tuning *self) {
+    autotune_trainer *trainer = self->trainer;
+    const program *code = &trainer->steps[0].executor.code;
+    for (size_t n = 0; trainer->engine.backend->is_accelerator && n < code->instruction_count; n++)
+        if (verify_problem(&trainer->engine, &code->instructions[n].problem) != AUTOTUNE_OK)
+            return FAIL_WITHIN(AUTOTUNE_ERROR_DEVICE, "the back end is faulty on %s",
+                               trainer->engine.device.identity);
+    self->proven = true;
+    return AUTOTUNE_OK;
+}
+
+/* A search's first step is the baseline's, and a cache hit runs none. */
 static int step(void *user) {
     tuning *self = user;
+    if (!self->proven)
+        TRY(prove_baseline(self));
     const autotune_batch *batch = &self->batches[self->turn];
     self->turn = !self->turn;
     return (int)autotune_trainer_step(self->trainer, batch, NULL);
@@ -72,13 +93,13 @@ static autotune_status search(tuning *self, const autotune_options *options) {
     char graph[HASH_TEXT_SIZE];
     char optimizer[32];
     char device_name[32];
+    char threads[32];
     char signature[384];
     TRY(knobs_declare(&self->knobs, trainer));
     graph_hash(trainer->graph, graph);
-    snprintf(signature, sizeof signature, "%.200s batch=%zu %s threads=%d graph=%.12s",
-             trainer->graph->name, trainer->batch_size,
-             optimizer_describe(&trainer->rule, optimizer, sizeof optimizer),
-             trainer->engine.threads, graph);
+    snprintf(signature, sizeof signature, "%.200s batch=%zu %s%s graph=%.12s", trainer->graph->name,
+             trainer->batch_size, optimizer_describe(&trainer->rule, optimizer, sizeof optimizer),
+             engine_threads_text(&trainer->engine, threads, sizeof threads), graph);
     autotune_workload work = {
         .size = sizeof work,
         .signature = signature,
@@ -96,28 +117,45 @@ static autotune_status search(tuning *self, const autotune_options *options) {
 }
 
 /* The second batch is the sample's numbers backwards, with each label one sample along: alike in
- * scale, and different enough to expose a step that ignores new input. */
+ * scale, and different enough to expose a step that ignores new input. Its inputs go where the
+ * sample's are, since fetching them is part of the step. */
+static autotune_status make_second_batch(tuning *self) {
+    autotune_trainer *trainer = self->trainer;
+    const autotune_batch *first = &self->batches[0];
+    size_t count = first->count * trainer_input_count(trainer);
+    size_t label_count = first->count * trainer_label_count(trainer);
+    self->inputs = calloc(count, sizeof *self->inputs);
+    self->labels = calloc(label_count, sizeof *self->labels);
+    if (!self->inputs || !self->labels)
+        return OUT_OF_MEMORY("a second batch");
+    TRY(engine_read(&trainer->engine, self->inputs, first->inputs, count * sizeof(float)));
+    for (size_t i = 0; i < count / 2; i++) {
+        float kept = self->inputs[i];
+        self->inputs[i] = self->inputs[count - 1 - i];
+        self->inputs[count - 1 - i] = kept;
+    }
+    for (size_t i = 0; i < label_count; i++)
+        self->labels[i] = first->labels[(i + 1) % label_count];
+    self->batches[1] = (autotune_batch){sizeof *first, first->count, self->inputs, self->labels};
+    if (!engine_holds(&trainer->engine, first->inputs))
+        return AUTOTUNE_OK;
+    TRY(engine_allocate(&trainer->engine, count * sizeof(float), &self->resident_inputs));
+    self->batches[1].inputs = self->resident_inputs;
+    return engine_write(&trainer->engine, self->resident_inputs, self->inputs,
+                        count * sizeof(float));
+}
+
 autotune_status trainer_tune(autotune_trainer *self, const autotune_batch *sample,
                              const autotune_options *options) {
     tuning state = {.trainer = self};
     TRY(trainer_read_batch(self, sample, true, &state.batches[0]));
-    const autotune_batch *first = &state.batches[0];
-    size_t input_count = first->count * trainer_input_count(self);
-    size_t label_count = first->count * trainer_label_count(self);
-    float *inputs = calloc(input_count, sizeof *inputs);
-    int32_t *labels = calloc(label_count, sizeof *labels);
-    autotune_status status = inputs && labels ? AUTOTUNE_OK : OUT_OF_MEMORY("a second batch");
-    if (status == AUTOTUNE_OK) {
-        for (size_t i = 0; i < input_count; i++)
-            inputs[i] = ((const float *)first->inputs)[input_count - 1 - i];
-        for (size_t i = 0; i < label_count; i++)
-            labels[i] = first->labels[(i + 1) % label_count];
-        state.batches[1] = (autotune_batch){sizeof *first, first->count, inputs, labels};
+    autotune_status status = make_second_batch(&state);
+    if (status == AUTOTUNE_OK)
         status = search(&state, options);
-    }
     knobs_free(&state.knobs);
-    free(inputs);
-    free(labels);
+    engine_release(&self->engine, state.resident_inputs);
+    free(state.inputs);
+    free(state.labels);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/random.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,8 +13,9 @@ static void invent(const kernel_problem *problem, const operand_shape *shape, vo
     if (!shape->read) {
         memset(data, 0xFF, operand_size(shape));
     } else if (shape->holds == HOLDS_CONTROL) {
-        update_control control = {.gradient_squares = 9, .step = 2, .learning_rate = 0.25F};
-        update_advance(&problem->rule, &control);
+        update_control control = {
+            .gradient_squares = 9, .step = 2, .learning_rate = 0.25F, .loss_scale = 8};
+        update_advance(problem, &control);
         control.gradient_squares = 4;
         memcpy(data, &control, sizeof control);
     } else if (shape->holds == HOLDS_LABELS) {
@@ -23,6 +25,8 @@ static void invent(const kernel_problem *problem, const operand_shape *shape, vo
         for (size_t i = 0; i < shape->count; i++) {
             double real = 4 * random_signed(random);
             real = shape->holds == HOLDS_SQUARES ? 0.1 + real * real : real;
+            if (problem->flags & WITH_TF32) /* which algorithms round in different ways */
+                real = round(real * 256) / 256;
             elements_store(shape->type, data, i, 1, &real);
         }
     }

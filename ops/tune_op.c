@@ -64,16 +64,25 @@ static autotune_status read_shortlist(const autotune_result *result, char *short
     return AUTOTUNE_OK;
 }
 
-/* About 300 runs at a modest 40 GFLOP/s a thread. It rests on no measurement, so that a rerun
- * offers the same budget and takes the cached answer. */
-static double budget_for(const kernel_problem *problem, int threads) {
+/* About 300 runs at a modest speed; and for our own GPU kernels, time to compile each variant. It
+ * rests on no measurement, so that a rerun offers the same budget and takes the cached answer. */
+static double budget_for(const kernel_problem *problem, const engine *on) {
     double flops = 2 * (double)problem->rows * (double)problem->columns * (double)problem->depth;
-    return fmax(0.5, 300 * flops / (40e9 * threads));
+    if (on->backend->is_accelerator)
+        return fmax(problem->op == KERNEL_MATMUL ? 0.6 : 1.5, 300 * flops / 10e12);
+    return fmax(0.5, 300 * flops / (40e9 * on->threads));
 }
 
 const char *engine_device_name(const engine *self, char *name, size_t size) {
     snprintf(name, size, "%s:%d", self->device.kind->name, self->device.ordinal);
     return name;
+}
+
+const char *engine_threads_text(const engine *self, char *text, size_t size) {
+    text[0] = '\0';
+    if (self->threads)
+        snprintf(text, size, " threads=%d", self->threads);
+    return text;
 }
 
 static autotune_status search_op(lone_op *op, autotune_space *space, autotune_result **result) {
@@ -83,8 +92,10 @@ static autotune_status search_op(lone_op *op, autotune_space *space, autotune_re
                            engine_variant_names(on, op->problem, variants, sizeof variants)));
     char signature[PROBLEM_NAME_SIZE + 32];
     char device_name[32];
+    char threads[32];
     problem_name(op->problem, signature);
-    text_append(signature, sizeof signature, " threads=%d", on->threads);
+    text_append(signature, sizeof signature, "%s",
+                engine_threads_text(on, threads, sizeof threads));
     autotune_workload work = {
         .size = sizeof work,
         .signature = signature,
@@ -98,7 +109,7 @@ static autotune_status search_op(lone_op *op, autotune_space *space, autotune_re
         .version = on->version,
     };
     autotune_options options = {.size = sizeof options,
-                                .budget_seconds = budget_for(op->problem, on->threads)};
+                                .budget_seconds = budget_for(op->problem, on)};
     return autotune_search(&work, &options, result);
 }
 

@@ -13,4 +13,7 @@ autotune_status tune_op(engine *on, const kernel_problem *problem,
 /* A workload's `device` for an engine. */
 const char *engine_device_name(const engine *self, char *name, size_t size);
 
+/* For a signature: " threads=N", or nothing on a GPU. */
+const char *engine_threads_text(const engine *self, char *text, size_t size);
+
 #endif

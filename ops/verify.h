@@ -7,9 +7,7 @@
 /* Fails, naming the operand and the element, if any is further off than its type explains. */
 autotune_status verify_kernel(const kernel *subject);
 
-/* Passes `visit` each form of each op that a model in `type` uses, at one size. */
-typedef autotune_status problem_visitor(void *context, const kernel_problem *problem);
-autotune_status verify_each_problem(autotune_type type, size_t rows, size_t columns, size_t depth,
-                                    problem_visitor *visit, void *context);
+/* The same for a problem's default kernel, at a size that the reference can do in a moment. */
+autotune_status verify_problem(engine *on, const kernel_problem *problem);
 
 #endif

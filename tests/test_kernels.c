@@ -4,6 +4,7 @@
 #include "base/element.h"
 #include "base/hash.h"
 #include "ops/operands.h"
+#include "ops/survey.h"
 #include "ops/verify.h"
 #include "tests/support/sandbox.h"
 
@@ -38,12 +39,13 @@ static const size_t sizes[][3] = {{1, 1, 1},     {1, 17, 3},   {7, 2, 1},     {6
                                   {13, 33, 31},  {48, 64, 32}, {25, 10, 513}, {139, 261, 9},
                                   {530, 35, 20}, {3, 5500, 2}, {50, 49, 270}};
 
-static void verify_all(autotune_type type, int threads) {
+static void verify_all(size_t which, int threads) {
+    autotune_type type = precisions[which].type;
     census all = {0};
     EXPECT_OK(engine_open(&all.engine, "cpu", threads));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        EXPECT_OK(verify_each_problem(type, sizes[i][0], sizes[i][1], sizes[i][2], verify_variants,
-                                      &all));
+        EXPECT_OK(survey_problems(&(survey){&precisions[which], 0, sizes[i][0], sizes[i][1],
+                                            sizes[i][2], verify_variants, &all}));
     const kernel_variant *const *variants = all.engine.backend->variants;
     for (size_t i = 0; variants[i]; i++) {
         kernel_problem product = {KERNEL_MATMUL, type, type, 48, 64, 32};
@@ -57,15 +59,15 @@ static void verify_all(autotune_type type, int threads) {
 }
 
 Test(kernels, fp32_on_one_thread) {
-    verify_all(AUTOTUNE_F32, 1);
+    verify_all(PRECISION_FP32, 1);
 }
 
 Test(kernels, fp32_on_three_threads) {
-    verify_all(AUTOTUNE_F32, 3);
+    verify_all(PRECISION_FP32, 3);
 }
 
 Test(kernels, bf16_on_two_threads) {
-    verify_all(AUTOTUNE_BF16, 2);
+    verify_all(PRECISION_BF16, 2);
 }
 
 static const kernel_variant *genuine;

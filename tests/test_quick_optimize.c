@@ -47,8 +47,8 @@ Test(quick_optimize, the_run_that_searched_and_the_rerun_train_alike) {
 
 static const backend *real_backend;
 
-static const char *offer_bf16(const char *name) {
-    return strcmp(name, "bf16") == 0 ? NULL : real_backend->refuses_precision(name);
+static const char *offer_bf16(const engine *on, const char *name) {
+    return strcmp(name, "bf16") == 0 ? NULL : real_backend->refuses_precision(on, name);
 }
 
 /* bf16 on any CPU: where it is not native, our own kernels widen it. */

@@ -29,7 +29,7 @@ static double gradient_error(tangle_weights *weights, const tangle_weights *grad
 Test(training, gradients_match_finite_differences_in_every_mode_and_for_a_short_batch) {
     for (int form = 0; form < 12; form++) {
         bool bf16 = form & 1;
-        recipe how = {bf16 ? AUTOTUNE_BF16 : AUTOTUNE_F32, (compile_mode)(form / 4), FORM_FUSED};
+        recipe how = {bf16 ? BF16 : FP32, (compile_mode)(form / 4), FORM_FUSED};
         autotune_batch batch = tangle_batch(form & 2 ? 4 : TANGLE_BATCH, 1);
         autotune_trainer *trainer = tangle_trainer(NULL, how);
         tangle_weights weights;
@@ -120,9 +120,8 @@ Test(training, each_optimizer_follows_the_textbook_in_each_form) {
         {size, AUTOTUNE_ADAMW, .weight_decay = 0.1, .clip_norm = 0.3}};
     for (size_t i = 0; i < COUNT_OF(optimizers); i++) {
         for (optimizer_form form = FORM_PER_TENSOR; form <= FORM_FUSED; form++) {
-            expect_textbook_training(&optimizers[i], (recipe){AUTOTUNE_F32, COMPILE_EAGER, form});
-            expect_textbook_training(&optimizers[i],
-                                     (recipe){AUTOTUNE_BF16, COMPILE_REDUCE_OVERHEAD, form});
+            expect_textbook_training(&optimizers[i], (recipe){FP32, COMPILE_EAGER, form});
+            expect_textbook_training(&optimizers[i], (recipe){BF16, COMPILE_REDUCE_OVERHEAD, form});
         }
     }
 }
@@ -138,9 +137,9 @@ static size_t count_ops(const program *code, kernel_op op, unsigned flags) {
 Test(training, each_knob_value_compiles_to_other_code) {
     const autotune_optimizer adamw = {sizeof adamw, .weight_decay = 0.1};
     autotune_trainer *trainers[] = {
-        tangle_trainer(&adamw, (recipe){AUTOTUNE_F32, COMPILE_EAGER, FORM_PER_TENSOR}),
-        tangle_trainer(&adamw, (recipe){AUTOTUNE_F32, COMPILE_DEFAULT, FORM_FOREACH}),
-        tangle_trainer(&adamw, (recipe){AUTOTUNE_BF16, COMPILE_REDUCE_OVERHEAD, FORM_FUSED})};
+        tangle_trainer(&adamw, (recipe){FP32, COMPILE_EAGER, FORM_PER_TENSOR}),
+        tangle_trainer(&adamw, (recipe){FP32, COMPILE_DEFAULT, FORM_FOREACH}),
+        tangle_trainer(&adamw, (recipe){BF16, COMPILE_REDUCE_OVERHEAD, FORM_FUSED})};
     const program *eager = &trainers[0]->steps[0].executor.code;
     const program *fused = &trainers[1]->steps[0].executor.code;
     const program *planned = &trainers[2]->steps[0].executor.code;
@@ -165,7 +164,7 @@ Test(training, each_knob_value_compiles_to_other_code) {
 Test(training, evaluation_takes_any_size_and_changes_nothing) {
     enum { COUNT = 2 * TANGLE_BATCH + 3, ROWS = COUNT * TANGLE_ROWS };
     autotune_trainer *trainer =
-        tangle_trainer(NULL, (recipe){AUTOTUNE_F32, COMPILE_REDUCE_OVERHEAD, FORM_FUSED});
+        tangle_trainer(NULL, (recipe){FP32, COMPILE_REDUCE_OVERHEAD, FORM_FUSED});
     autotune_batch batch = tangle_batch(COUNT, 3);
     autotune_batch unlabelled = {sizeof batch, COUNT, batch.inputs, NULL};
     tangle_weights before;
@@ -198,8 +197,7 @@ Test(training, evaluation_takes_any_size_and_changes_nothing) {
 }
 
 Test(training, written_weights_reach_the_cast_copy) {
-    autotune_trainer *trainer =
-        tangle_trainer(NULL, (recipe){AUTOTUNE_BF16, COMPILE_DEFAULT, FORM_FUSED});
+    autotune_trainer *trainer = tangle_trainer(NULL, (recipe){BF16, COMPILE_DEFAULT, FORM_FUSED});
     autotune_batch batch = tangle_batch(2, 3);
     const float zeros[TANGLE_CLASSES * TANGLE_WIDTH] = {0};
     float bias[TANGLE_CLASSES] = {1};
@@ -216,7 +214,7 @@ Test(training, written_weights_reach_the_cast_copy) {
 }
 
 Test(training, a_bad_batch_is_refused) {
-    autotune_trainer *trainer = tangle_trainer(NULL, (recipe){AUTOTUNE_F32});
+    autotune_trainer *trainer = tangle_trainer(NULL, (recipe){FP32});
     autotune_batch batch = tangle_batch(TANGLE_BATCH + 1, 1);
     EXPECT_INVALID(autotune_trainer_step(trainer, &batch, NULL), "has 8 samples, but the trainer");
     batch.count = 3;

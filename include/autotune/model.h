@@ -75,7 +75,8 @@ typedef struct autotune_optimizer {
     double clip_norm;     /* of all gradients together; none */
 } autotune_optimizer;
 
-/* In host memory. */
+/* In host memory, which may be reused as soon as a call returns. On a GPU, `inputs` may instead be
+ * on that GPU: they must be ready, and stay as they are until a call has returned a loss. */
 typedef struct autotune_batch {
     size_t size;
     size_t count;          /* of samples */
@@ -106,7 +107,8 @@ AUTOTUNE_API void autotune_trainer_free(autotune_trainer *trainer);
 /* What the search found. The trainer owns it. */
 AUTOTUNE_API const autotune_result *autotune_trainer_result(const autotune_trainer *trainer);
 
-/* One update, on a batch no larger than the sample. `loss` may be NULL. */
+/* One update, on a batch no larger than the sample. With `loss` NULL, it does not wait for a GPU.
+ */
 AUTOTUNE_API autotune_status autotune_trainer_step(autotune_trainer *trainer,
                                                    const autotune_batch *batch, double *loss);
 

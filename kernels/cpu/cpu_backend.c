@@ -24,17 +24,33 @@ bool vector_variant_supports(const kernel_variant *self, const kernel_problem *p
            problem->out_type != AUTOTUNE_F16;
 }
 
-static const char *refuses_precision(const char *precision) {
-    if (strcmp(precision, "fp32") == 0)
+static const char *refuses_precision(const engine *self, const char *name) {
+    (void)self;
+    if (strcmp(name, "fp32") == 0)
         return NULL;
-    if (strcmp(precision, "bf16") == 0)
+    if (strcmp(name, "bf16") == 0)
         return cpu_features() & CPU_BF16 ? NULL : "this CPU has no bf16 instructions";
     return "it needs a GPU's tensor cores";
 }
 
-static int default_threads(void) {
-    int threads = cpu_within_quota(omp_get_max_threads());
-    return threads < MOST_THREADS ? threads : MOST_THREADS;
+static autotune_status open_engine(engine *self) {
+    if (self->threads == 0)
+        self->threads = cpu_within_quota(omp_get_max_threads());
+    if (self->threads > MOST_THREADS)
+        self->threads = MOST_THREADS;
+    onednn_describe(self->version, sizeof self->version);
+    return AUTOTUNE_OK;
 }
 
-const backend cpu_backend = {"cpu", variants, refuses_precision, default_threads, onednn_describe};
+/* The other ops wait on memory, and the widest vectors serve them. */
+static bool is_worth_tuning(const kernel_problem *problem) {
+    return problem->op == KERNEL_MATMUL;
+}
+
+const backend cpu_backend = {
+    .device_kind = "cpu",
+    .variants = variants,
+    .open = open_engine,
+    .refuses_precision = refuses_precision,
+    .is_worth_tuning = is_worth_tuning,
+};

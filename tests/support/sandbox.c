@@ -27,6 +27,7 @@ void sandbox_enter(void) {
     setenv("HOME", folder, 1);
     setenv("AUTOTUNE_DB", CACHE_FILE, 1);
     setenv("AUTOTUNE_LOG", "quiet", 1);
+    setenv("CUDA_VISIBLE_DEVICES", "", 1); /* the default device is the CPU on any machine */
 }
 
 static int remove_one(const char *path, const struct stat *file, int kind, struct FTW *place) {

@@ -38,14 +38,18 @@ autotune_batch tangle_batch(size_t count, uint64_t seed) {
     return (autotune_batch){sizeof(autotune_batch), count, inputs, labels};
 }
 
-autotune_trainer *tangle_trainer(const autotune_optimizer *optimizer, recipe how) {
-    autotune_model *model = tangle_model();
+autotune_trainer *trainer_on(const char *device_name, autotune_model *model,
+                             const autotune_optimizer *optimizer, recipe how) {
     autotune_trainer *trainer = NULL;
-    EXPECT_OK(trainer_create(model, optimizer, TANGLE_BATCH, &(autotune_trainer_options){.seed = 5},
-                             &trainer));
+    autotune_trainer_options options = {.device = device_name, .seed = 5};
+    EXPECT_OK(trainer_create(model, optimizer, TANGLE_BATCH, &options, &trainer));
     EXPECT_OK(trainer_configure(trainer, how, NULL));
     autotune_model_free(model);
     return trainer;
+}
+
+autotune_trainer *tangle_trainer(const autotune_optimizer *optimizer, recipe how) {
+    return trainer_on("cpu", tangle_model(), optimizer, how);
 }
 
 void tangle_read(autotune_trainer *trainer, home where, tangle_weights *weights) {
@@ -53,8 +57,10 @@ void tangle_read(autotune_trainer *trainer, home where, tangle_weights *weights)
         const char *name = autotune_trainer_parameter(trainer, p, &weights->counts[p]);
         const float *values = (const float *)trainer->homes[where] +
                               graph_find_parameter(trainer->graph, name)->offset;
+        float copy[TANGLE_LARGEST];
+        EXPECT_OK(engine_read(&trainer->engine, copy, values, weights->counts[p] * sizeof *copy));
         for (size_t i = 0; i < weights->counts[p]; i++)
-            weights->of[p][i] = values[i];
+            weights->of[p][i] = copy[i];
     }
 }
 

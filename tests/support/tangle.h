@@ -14,11 +14,18 @@ typedef struct tangle_weights {
     size_t counts[TANGLE_PARAMETERS];
 } tangle_weights;
 
+#define FP32 (&precisions[PRECISION_FP32])
+#define BF16 (&precisions[PRECISION_BF16])
+#define FP16 (&precisions[PRECISION_FP16])
+
 autotune_model *tangle_model(void);
 
 /* The same numbers for the same seed. */
 autotune_batch tangle_batch(size_t count, uint64_t seed);
 
+/* For any model that takes those batches, which it takes over. */
+autotune_trainer *trainer_on(const char *device_name, autotune_model *model,
+                             const autotune_optimizer *optimizer, recipe how);
 autotune_trainer *tangle_trainer(const autotune_optimizer *optimizer, recipe how);
 
 /* The trainer's weights, or its gradients. */

@@ -24,7 +24,7 @@ static autotune_status run_kernel(const kernel *self, void *const *operands) {
     else if (problem->op == KERNEL_SUM_SQUARES)
         NAMED(sum_squares)(self, operands);
     else if (problem->op == KERNEL_ADVANCE)
-        update_advance(&problem->rule, operands[0]);
+        update_advance(problem, operands[0]);
     else if (problem->op == KERNEL_UPDATE)
         NAMED(update)(self, operands);
     else

@@ -1,0 +1,111 @@
+#include "kernels/cuda/cuda_engine.h"
+
+#include "base/text.h"
+#include "device/cuda/cuda_device.h"
+#include "kernels/cuda/compiler.h"
+#include "kernels/cuda/cublaslt.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Below this many elements a kernel takes little more than its launch, however it is shaped. */
+enum { WORTH_TUNING = 1 << 20 };
+
+static const kernel_variant *const variants[] = {
+    &cublaslt_variants[0],
+    &cublaslt_variants[1],
+    &cublaslt_variants[2],
+    &cublaslt_variants[3],
+    &cublaslt_variants[4],
+    &cublaslt_variants[5],
+    &cublaslt_variants[6],
+    &cublaslt_variants[7],
+    &cublaslt_variants[8],
+    &cublaslt_variants[9],
+    &cublaslt_variants[10],
+    &nvrtc_variants[0],
+    &nvrtc_variants[1],
+    &nvrtc_variants[2],
+    &nvrtc_variants[3],
+    &nvrtc_variants[4],
+    NULL,
+};
+
+_Static_assert(sizeof variants == (CUBLASLT_VARIANTS + NVRTC_VARIANTS + 1) * sizeof(void *),
+               "every variant is listed");
+
+/* A stream that the default one does not hold up, and that can be captured. */
+static autotune_status create_handles(engine *self) {
+    CUstream stream = NULL;
+    TRY(DRIVER(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    self->device.stream = stream;
+    return CUBLASLT(cublasLtCreate, &((cuda_engine *)self->context)->cublaslt);
+}
+
+static autotune_status open_engine(engine *self) {
+    char compiler[32];
+    self->threads = 0;
+    TRY(cublaslt_load());
+    TRY(cuda_describe_cublaslt(self->version, sizeof self->version));
+    TRY(compiler_describe(compiler, sizeof compiler));
+    text_append(self->version, sizeof self->version, ", %s", compiler);
+    cuda_engine *own = calloc(1, sizeof *own);
+    self->context = own;
+    if (!own)
+        return OUT_OF_MEMORY("an engine");
+    TRY(IN_CONTEXT(&self->device, create_handles(self)));
+    return engine_allocate(self, CUBLASLT_WORKSPACE_SIZE, &own->workspace);
+}
+
+static void destroy_handles(engine *self) {
+    cuda_engine *own = self->context;
+    if (!self->device.stream)
+        return;
+    driver.cuStreamSynchronize(self->device.stream);
+    for (size_t i = 0; i < own->module_count; i++)
+        driver.cuModuleUnload(own->modules[i].module);
+    if (own->cublaslt)
+        cublaslt.cublasLtDestroy(own->cublaslt);
+    driver.cuStreamDestroy(self->device.stream);
+    self->device.stream = NULL;
+}
+
+static void close_engine(engine *self) {
+    cuda_engine *own = self->context;
+    if (!own)
+        return;
+    engine_release(self, own->workspace);
+    if (driver_enter(&self->device) == AUTOTUNE_OK) {
+        destroy_handles(self);
+        driver_leave(AUTOTUNE_OK);
+    }
+    free(own->modules);
+    free(own);
+}
+
+static const char *refuses_precision(const engine *self, const char *name) {
+    int capability = ((const cuda_context *)self->device.context)->capability;
+    const char *override = text_from_environment("NVIDIA_TF32_OVERRIDE");
+    bool tf32 = strcmp(name, "tf32") == 0;
+    if (capability < 80 && (tf32 || strcmp(name, "bf16") == 0))
+        return "it needs compute capability 8.0";
+    return tf32 && override && strcmp(override, "0") == 0 ? "NVIDIA_TF32_OVERRIDE is 0" : NULL;
+}
+
+/* A sum of squares leaves nothing behind that the check could compare. */
+static bool is_worth_tuning(const kernel_problem *problem) {
+    return problem->op == KERNEL_MATMUL ||
+           (problem->op != KERNEL_SUM_SQUARES && problem->rows * problem->columns >= WORTH_TUNING);
+}
+
+const backend cuda_backend = {
+    .device_kind = "cuda",
+    .variants = variants,
+    .is_accelerator = true,
+    .optional_flags = OPTIONAL_FLAGS,
+    .open = open_engine,
+    .close = close_engine,
+    .refuses_precision = refuses_precision,
+    .is_worth_tuning = is_worth_tuning,
+    .recorder = &graph_recorder,
+};

@@ -1,0 +1,19 @@
+#ifndef KERNELS_CUDA_CUDA_BACKEND_H
+#define KERNELS_CUDA_CUDA_BACKEND_H
+
+#include "kernels/backend.h"
+
+extern const backend cuda_backend;
+
+/* cuBLASLt's product: its heuristic's first to eighth choices with a large workspace, its first
+ * with a small one and with none, and a plain product followed by our own epilogue. */
+enum { CUBLASLT_VARIANTS = 11 };
+extern const kernel_variant cublaslt_variants[CUBLASLT_VARIANTS];
+
+/* Our own kernels for every other op, by block size and vector width. */
+enum { NVRTC_VARIANTS = 5 };
+extern const kernel_variant nvrtc_variants[NVRTC_VARIANTS];
+
+extern const step_recorder graph_recorder;
+
+#endif

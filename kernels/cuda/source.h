@@ -1,0 +1,31 @@
+/* source.h - a problem as CUDA source for one shape, and how to launch it. Needs no GPU. */
+#ifndef KERNELS_CUDA_SOURCE_H
+#define KERNELS_CUDA_SOURCE_H
+
+#include "kernels/problem.h"
+
+/* Zeros leave the choice to the problem's size. */
+typedef struct kernel_style {
+    unsigned block; /* threads */
+    unsigned width; /* elements that a thread handles at once, at most */
+} kernel_style;
+
+typedef struct kernel_source {
+    char name[PROBLEM_NAME_SIZE];
+    char *text; /* free it with free() */
+    unsigned block, grid[2];
+    size_t tickets, partials; /* 4-byte words of workspace */
+} kernel_source;
+
+/* For a product, the kernel is its epilogue alone, with the fp32 product as operand 1. */
+autotune_status source_write(kernel_source *self, const kernel_problem *problem, kernel_style style,
+                             int multiprocessors);
+
+/* The files that a source may include, embedded at build time. A NULL name ends them. */
+typedef struct embedded_file {
+    const char *name, *text;
+} embedded_file;
+
+extern const embedded_file embedded_files[];
+
+#endif

@@ -1,0 +1,18 @@
+/* survey.h - every form of every op that a model can ask of a back end. */
+#ifndef OPS_SURVEY_H
+#define OPS_SURVEY_H
+
+#include "kernels/backend.h"
+
+typedef struct survey {
+    const precision *precision;
+    unsigned optional_flags; /* of the back end */
+    size_t rows, columns, depth;
+    autotune_status (*visit)(void *context, const kernel_problem *problem);
+    void *context;
+} survey;
+
+/* Visits each form at one size, until a visit fails. */
+autotune_status survey_problems(const survey *self);
+
+#endif

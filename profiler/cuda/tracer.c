@@ -1,0 +1,218 @@
+#include "profiler/cuda/tracer.h"
+
+#include "base/array.h"
+#include "device/cuda/library.h"
+
+#include <cupti_activity.h>
+#include <cupti_callbacks.h>
+#include <cupti_version.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* Records grow at their ends from one version to the next; these read only what all have. */
+#if CUPTI_API_VERSION >= 130000
+typedef CUpti_ActivityKernel10 kernel_record;
+typedef CUpti_ActivityMemcpy6 copy_record;
+#else
+typedef CUpti_ActivityKernel9 kernel_record;
+typedef CUpti_ActivityMemcpy5 copy_record;
+#endif
+
+/* clang-format off */
+#define CUPTI_FUNCTIONS(X)                                                                         \
+    X(cuptiGetVersion) X(cuptiGetResultString) X(cuptiSubscribe) X(cuptiUnsubscribe)               \
+    X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback)                    \
+    X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityFlushAll)                        \
+    X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords)
+/* clang-format on */
+
+static struct { CUPTI_FUNCTIONS(NVIDIA_MEMBER) } cupti;
+
+#define SYMBOL(function) NVIDIA_SYMBOL(cupti, function)
+static nvidia_library library = {NVIDIA_SONAME("libcupti"),
+                                 "install the CUDA toolkit, or pip's nvidia-cuda-cupti",
+                                 (const nvidia_symbol[]){CUPTI_FUNCTIONS(SYMBOL){0}}};
+
+#define CUPTI(function, ...) cupti_status(cupti.function(__VA_ARGS__), #function)
+
+enum { BUFFER_SIZE = 1 << 20 };
+
+/* Plain KERNEL would make kernels run one at a time. */
+static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                           CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET};
+
+static atomic_flag taken = ATOMIC_FLAG_INIT;
+static _Thread_local int members; /* not 0 only in the thread that set `taken` */
+static CUpti_SubscriberHandle subscriber;
+static bool tracing;
+
+/* CUPTI delivers buffers on a thread of its own too. */
+static pthread_mutex_t inbox_lock = PTHREAD_MUTEX_INITIALIZER;
+static activity_list inbox;
+
+static autotune_status cupti_status(CUptiResult result, const char *function) {
+    const char *name = NULL;
+    if (result == CUPTI_SUCCESS)
+        return AUTOTUNE_OK;
+    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+        return FAIL(AUTOTUNE_ERROR_DEVICE, "another profiler or debugger is using CUPTI");
+    cupti.cuptiGetResultString(result, &name);
+    return FAIL(AUTOTUNE_ERROR_DEVICE, "%s: %s (%d)", function, name ? name : "error", (int)result);
+}
+
+static bool convert(const CUpti_Activity *record, activity *into) {
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+        const kernel_record *kernel = (const kernel_record *)record;
+        *into = (activity){ACTIVITY_KERNEL,
+                           kernel->start,
+                           kernel->end,
+                           kernel->deviceId,
+                           .in_graph = kernel->graphNodeId != 0,
+                           .name = strdup(kernel->name ? kernel->name : "(unnamed)")};
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+        const copy_record *copy = (const copy_record *)record;
+        *into = (activity){ACTIVITY_COPY, copy->start, copy->end, copy->deviceId, copy->bytes};
+    } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+        const CUpti_ActivityMemset4 *fill = (const CUpti_ActivityMemset4 *)record;
+        *into = (activity){ACTIVITY_FILL,  fill->start, fill->end,
+                           fill->deviceId, fill->bytes, (uint8_t)fill->value};
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void parse(uint8_t *buffer, size_t size, activity_list *records) {
+    CUpti_Activity *record = NULL;
+    CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
+    while (size &&
+           (result = cupti.cuptiActivityGetNextRecord(buffer, size, &record)) == CUPTI_SUCCESS) {
+        activity each;
+        if (!convert(record, &each))
+            continue;
+        bool whole = each.name || each.kind != ACTIVITY_KERNEL;
+        activity *slot = whole ? ARRAY_PUSH(records->items, records->count) : NULL;
+        if (slot)
+            *slot = each;
+        else
+            free(each.name);
+        records->incomplete |= !slot;
+    }
+    records->incomplete |= result != CUPTI_ERROR_MAX_LIMIT_REACHED;
+}
+
+autotune_status tracer_parse(uint8_t *buffer, size_t size, activity_list *records) {
+    TRY(nvidia_load(&library));
+    parse(buffer, size, records);
+    return AUTOTUNE_OK;
+}
+
+static void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {
+    *buffer = malloc(BUFFER_SIZE); /* aligned beyond the 8 bytes that CUPTI needs */
+    *size = *buffer ? BUFFER_SIZE : 0;
+    *most_records = 0;
+}
+
+static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+                                 size_t valid_size) {
+    (void)context;
+    (void)stream;
+    (void)size;
+    pthread_mutex_lock(&inbox_lock);
+    parse(buffer, valid_size, &inbox);
+    pthread_mutex_unlock(&inbox_lock);
+    free(buffer);
+}
+
+/* CUPTI's own clock is the time of day, which can jump. */
+static uint64_t CUPTIAPI monotonic_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* We subscribe only to learn whether another tool has, and to keep the next one out. */
+static void CUPTIAPI ignore_call(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                 const void *data) {
+    (void)user;
+    (void)domain;
+    (void)id;
+    (void)data;
+}
+
+static activity_list empty_inbox(void) {
+    pthread_mutex_lock(&inbox_lock);
+    activity_list records = inbox;
+    inbox = (activity_list){0};
+    pthread_mutex_unlock(&inbox_lock);
+    return records;
+}
+
+autotune_status tracer_switch(bool on) {
+    if (members == 0 || on == tracing)
+        return AUTOTUNE_OK;
+    tracing = on;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        TRY(on ? CUPTI(cuptiActivityEnable, kinds[i]) : CUPTI(cuptiActivityDisable, kinds[i]));
+    return AUTOTUNE_OK;
+}
+
+static autotune_status subscribe(void) {
+    TRY(nvidia_load(&library));
+    CUpti_SubscriberHandle made = NULL;
+    TRY(CUPTI(cuptiSubscribe, &made, ignore_call, NULL));
+    subscriber = made;
+    TRY(CUPTI(cuptiActivityRegisterTimestampCallback, monotonic_nanoseconds));
+    return CUPTI(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer);
+}
+
+static void unsubscribe(void) {
+    for (size_t i = 0; tracing && i < COUNT_OF(kinds); i++)
+        cupti.cuptiActivityDisable(kinds[i]);
+    tracing = false;
+    if (subscriber) {
+        cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+        cupti.cuptiUnsubscribe(subscriber);
+    }
+    subscriber = NULL;
+    activity_list unread = empty_inbox();
+    activities_clear(&unread);
+    atomic_flag_clear(&taken);
+}
+
+autotune_status tracer_join(void) {
+    if (members == 0 && atomic_flag_test_and_set(&taken))
+        return FAIL(AUTOTUNE_ERROR_DEVICE, "a search in another thread is using CUPTI");
+    autotune_status status = members++ ? AUTOTUNE_OK : subscribe();
+    if (status == AUTOTUNE_OK)
+        status = tracer_switch(true);
+    if (status != AUTOTUNE_OK)
+        tracer_leave();
+    return status;
+}
+
+void tracer_leave(void) {
+    if (--members == 0)
+        unsubscribe();
+}
+
+autotune_status tracer_collect(activity_list *records) {
+    size_t dropped = 0;
+    activities_clear(records);
+    TRY(CUPTI(cuptiActivityFlushAll, 0));
+    TRY(CUPTI(cuptiActivityGetNumDroppedRecords, NULL, 0, &dropped));
+    *records = empty_inbox();
+    records->incomplete |= dropped > 0;
+    return AUTOTUNE_OK;
+}
+
+autotune_status tracer_describe(char *text, size_t size) {
+    uint32_t version = 0;
+    TRY(nvidia_load(&library));
+    TRY(CUPTI(cuptiGetVersion, &version));
+    snprintf(text, size, "CUPTI API %u", version);
+    return AUTOTUNE_OK;
+}

@@ -1,0 +1,46 @@
+if(NOT CUPTI_LIBRARY)
+  message(STATUS "Not testing CUDA: its headers are here, but not CUPTI's library")
+  return()
+endif()
+
+# The doubles carry the real libraries' names, in a folder that tests put on LD_LIBRARY_PATH.
+set(doubles ${PROJECT_BINARY_DIR}/tests/doubles)
+function(add_double name version)
+  list(TRANSFORM ARGN PREPEND doubles/ REGEX "^[a-z]+\\.c$")
+  add_library(double_${name} SHARED ${ARGN})
+  target_include_directories(double_${name} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_compile_definitions(double_${name} PRIVATE _GNU_SOURCE)
+  target_link_libraries(double_${name} PRIVATE cuda_headers m ${CMAKE_DL_LIBS})
+  if(NOT name STREQUAL cuda)
+    target_link_libraries(double_${name} PRIVATE double_cuda)
+  endif()
+  set_target_properties(double_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+                        C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${doubles})
+endfunction()
+add_double(cuda 1 context.c memory.c streams.c launch.c threads.c)
+add_double(cublasLt ${CUDA_MAJOR} cublaslt.c product.c ${PROJECT_SOURCE_DIR}/base/element.c)
+add_double(nvrtc ${CUDA_MAJOR} nvrtc.c)
+add_double(cupti ${CUDA_MAJOR} cupti.c)
+add_double(nvidia-ml 1 nvml.c)
+set_source_files_properties(doubles/threads.c PROPERTIES
+                            COMPILE_OPTIONS "-fno-sanitize=all;-U_FORTIFY_SOURCE")
+target_compile_definitions(double_cupti PRIVATE REAL_CUPTI="${CUPTI_LIBRARY}")
+set(kernel_flags "\"${doubles}/libcuda.so.1\"")
+if(AUTOTUNE_SANITIZE)
+  string(APPEND kernel_flags ",\"-fsanitize=address,undefined\"")
+endif()
+target_compile_definitions(double_nvrtc PRIVATE HOST_FLAGS=${kernel_flags}
+                           HOST_COMPILER="${CMAKE_C_COMPILER}"
+                           COMPILE_FOR_HOST="${CMAKE_CURRENT_SOURCE_DIR}/doubles/compile_for_host")
+
+# Compiled kernels are kept from one run to the next, for as long as the shim stays the same.
+file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/doubles/host_cuda.h shim)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS doubles/host_cuda.h)
+set(on_doubles LD_LIBRARY_PATH=${doubles} CUDA_VISIBLE_DEVICES=0
+               XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache-${shim})
+
+# gpu_*.c hold on any GPU, and scripts/gpu-check runs them on a real one. double_*.c plant faults
+# in the doubles. real_*.c use NVIDIA's own libraries, without a driver.
+add_suites(gpu_*.c ${on_doubles})
+add_suites(double_*.c ${on_doubles})
+add_suites(real_*.c)

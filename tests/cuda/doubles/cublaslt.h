@@ -1,0 +1,40 @@
+/* cublaslt.h - a product as cuBLASLt's double sees it: column-major, as the real one does. */
+#ifndef TESTS_CUDA_DOUBLES_CUBLASLT_H
+#define TESTS_CUDA_DOUBLES_CUBLASLT_H
+
+#include <cublasLt.h>
+#include <stdbool.h>
+
+typedef struct lt_layout {
+    cudaDataType type;
+    uint64_t rows, columns;
+    int64_t leading;
+} lt_layout;
+
+typedef struct lt_operation {
+    cublasComputeType_t compute;
+    int32_t transposed[2];
+    uint32_t epilogue;
+    void *bias, *aux;
+    int64_t aux_leading;
+} lt_operation;
+
+typedef struct lt_product {
+    lt_operation operation;
+    lt_layout a, b, d;
+    const void *a_data, *b_data;
+    void *d_data;
+    void *workspace;
+    size_t workspace_size;
+    int rank; /* of its algorithm */
+} lt_product;
+
+static inline uint64_t lt_depth(const lt_product *p) {
+    return p->operation.transposed[0] ? p->a.rows : p->a.columns;
+}
+
+/* Whether all that it reads and writes lies in device memory, aligned. */
+bool lt_memory_is_sound(const lt_product *p);
+void lt_run(void *product);
+
+#endif

@@ -1,0 +1,183 @@
+/* cupti.c - CUPTI's double. It writes real records, newest first, and has the real CUPTI walk them.
+ */
+#include "tests/cuda/doubles/gpu.h"
+
+#include <cupti.h>
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if CUPTI_API_VERSION >= 130000
+typedef CUpti_ActivityKernel10 kernel_record;
+typedef CUpti_ActivityMemcpy6 copy_record;
+#else
+typedef CUpti_ActivityKernel9 kernel_record;
+typedef CUpti_ActivityMemcpy5 copy_record;
+#endif
+
+#define REFUSE(...) (gpu_refuse(CUDA_SUCCESS, __VA_ARGS__), CUPTI_ERROR_INVALID_OPERATION)
+
+enum { MOST_RECORDS = 4096, RECORDS_PER_BUFFER = 7 };
+
+typedef struct seen {
+    gpu_work work;
+    uint64_t start, end;
+    bool in_graph;
+} seen;
+
+static bool subscribed, has_clock, enabled[3];
+static CUpti_BuffersCallbackRequestFunc request;
+static CUpti_BuffersCallbackCompleteFunc complete;
+static seen held[MOST_RECORDS];
+static size_t held_count, dropped_count;
+
+static void observe(const gpu_work *work, uint64_t start, uint64_t end, bool in_graph) {
+    if (!enabled[work->kind] || gpu_has_fault("cupti-silent"))
+        return;
+    if (held_count == MOST_RECORDS)
+        dropped_count++;
+    else
+        held[held_count++] = (seen){*work, start, end, in_graph};
+}
+
+CUptiResult cuptiGetVersion(uint32_t *version) {
+    *version = CUPTI_API_VERSION;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **str) {
+    *str = result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ? "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"
+                                                         : "CUPTI_ERROR";
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
+                           void *userdata) {
+    (void)callback;
+    (void)userdata;
+    if (subscribed)
+        return REFUSE("a second subscription");
+    if (gpu_has_fault("cupti-busy"))
+        return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    subscribed = true;
+    *subscriber = (CUpti_SubscriberHandle)&subscribed;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
+    if (!subscribed || subscriber != (CUpti_SubscriberHandle)&subscribed || gpu_observer ||
+        held_count)
+        return REFUSE("unsubscribing twice, or with tracing on or records unread");
+    subscribed = false;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
+    has_clock = funcTimestamp() > 0;
+    return subscribed && !gpu_observer ? CUPTI_SUCCESS : REFUSE("a new clock while others trace");
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
+                                           CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
+    request = funcBufferRequested;
+    complete = funcBufferCompleted;
+    return subscribed ? CUPTI_SUCCESS : REFUSE("taking over another client's buffers");
+}
+
+static CUptiResult set_kind(CUpti_ActivityKind kind, bool on) {
+    if (!subscribed || !complete || !has_clock)
+        return REFUSE("tracing before the subscription, the buffers and the clock are set");
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        enabled[WORK_KERNEL] = on;
+    else if (kind == CUPTI_ACTIVITY_KIND_MEMCPY || kind == CUPTI_ACTIVITY_KIND_MEMSET)
+        enabled[kind == CUPTI_ACTIVITY_KIND_MEMCPY ? WORK_COPY : WORK_FILL] = on;
+    else
+        return REFUSE("activity kind %d", kind);
+    gpu_observer = enabled[0] || enabled[1] || enabled[2] ? observe : NULL;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+    return gpu_has_fault("cupti-denied") ? CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
+                                         : set_kind(kind, true);
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+    return set_kind(kind, false);
+}
+
+static size_t write_record(const seen *each, uint8_t *to) {
+    if (each->work.kind == WORK_KERNEL) {
+        *(kernel_record *)to = (kernel_record){.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                               .start = each->start,
+                                               .end = each->end,
+                                               .name = each->work.name,
+                                               .graphNodeId = each->in_graph};
+        return sizeof(kernel_record);
+    }
+    if (each->work.kind == WORK_COPY) {
+        *(copy_record *)to = (copy_record){CUPTI_ACTIVITY_KIND_MEMCPY, .bytes = each->work.bytes,
+                                           each->start, each->end};
+        return sizeof(copy_record);
+    }
+    *(CUpti_ActivityMemset4 *)to =
+        (CUpti_ActivityMemset4){CUPTI_ACTIVITY_KIND_MEMSET, (uint32_t)each->work.value,
+                                each->work.bytes, each->start, each->end};
+    return sizeof(CUpti_ActivityMemset4);
+}
+
+static void deliver(size_t count) {
+    for (size_t left = count; left > 0;) {
+        uint8_t *buffer = NULL;
+        size_t size = 0;
+        size_t most = 0;
+        size_t used = 0;
+        request(&buffer, &size, &most);
+        if ((uintptr_t)buffer % 8 || size < RECORDS_PER_BUFFER * sizeof(kernel_record))
+            abort();
+        for (size_t i = 0; i < RECORDS_PER_BUFFER && left > 0; i++)
+            used += write_record(&held[--left], buffer + used);
+        complete(NULL, 0, buffer, size, used);
+    }
+    held_count -= count;
+    memmove(held, held + count, held_count * sizeof *held);
+}
+
+/* Of every five steps, one loses a record, one has a record without times, and one is half late. */
+static size_t spoil(void) {
+    static unsigned steps;
+    bool ends_a_step = held_count > 2 && held[0].work.kind == WORK_FILL &&
+                       held[held_count - 1].work.kind == WORK_FILL;
+    unsigned turn = ends_a_step && gpu_has_fault("cupti-flaky") ? ++steps % 5 : 0;
+    if (turn == 1) {
+        held[1] = held[--held_count];
+        dropped_count++;
+    }
+    if (turn == 2)
+        held[1].start = held[1].end = 0;
+    return turn == 3 ? held_count / 2 : held_count;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    if (!complete)
+        return REFUSE("a flush before the buffers' callbacks are set");
+    deliver(flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED ? held_count : spoil());
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t streamId,
+                                              size_t *dropped) {
+    *dropped = context || streamId ? 0 : dropped_count;
+    dropped_count -= *dropped;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t validBufferSizeBytes,
+                                       CUpti_Activity **record) {
+    static __typeof__(&cuptiActivityGetNextRecord) real;
+    if (!real) {
+        void *address = dlsym(dlopen(REAL_CUPTI, RTLD_NOW | RTLD_LOCAL), __func__);
+        memcpy((void *)&real, (void *)&address, sizeof real);
+    }
+    return real(buffer, validBufferSizeBytes, record);
+}

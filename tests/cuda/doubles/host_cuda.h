@@ -1,0 +1,121 @@
+// host_cuda.h - as much of CUDA C++ as our kernels use, for the host's compiler. It includes no
+// standard header, since NVRTC has none and since each kernel is compiled on its own.
+#pragma once
+
+#include "threads.h"
+
+#undef __global__
+#undef __device__
+#undef __forceinline__
+#undef __shared__
+#undef __launch_bounds__
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static // blocks run one after another
+
+#define threadIdx gpu_thread
+#define blockIdx gpu_block
+#define blockDim gpu_block_size
+#define gridDim gpu_grid_size
+
+#define __expf __builtin_expf
+#define expf __builtin_expf
+#define expm1f __builtin_expm1f
+#define fmaxf __builtin_fmaxf
+#define isfinite __builtin_isfinite
+#define log1pf __builtin_log1pf
+#define logf __builtin_logf
+#define sqrtf __builtin_sqrtf
+
+static inline float __uint_as_float(unsigned word) {
+    return __builtin_bit_cast(float, word);
+}
+
+static inline unsigned __float_as_uint(float value) {
+    return __builtin_bit_cast(unsigned, value);
+}
+
+static inline float __fdividef(float x, float y) {
+    return __builtin_fabsf(y) > 0x1p126F ? x * 0 : x / y;
+}
+
+#ifndef __VECTOR_TYPES_H__
+struct alignas(8) uint2 {
+    unsigned x, y;
+};
+
+struct alignas(16) uint4 {
+    unsigned x, y, z, w;
+};
+#endif
+
+template <class Vector> static inline void __stwb(Vector *place, Vector value) {
+    place->x = value.x; // which checks the alignment
+    *place = value;
+}
+
+static inline void __syncthreads() {
+    gpu_wait_for_block();
+}
+
+static inline void __threadfence() {
+}
+
+static inline float __shfl_xor_sync(unsigned lanes, float value, int flip) {
+    if (lanes != 0xFFFFFFFF)
+        __builtin_trap();
+    return __uint_as_float(gpu_exchange(__float_as_uint(value), flip));
+}
+
+static inline unsigned atomicInc(unsigned *place, unsigned limit) {
+    unsigned old = *place;
+    *place = old >= limit ? 0 : old + 1;
+    return old;
+}
+
+// NVRTC's double turns asm("cvt.A.B %0, %1;" : "=R"(y) : "S"(x)) into ptx_cvt_A_B_R_S(y, x).
+
+static inline void ptx_cvt_rn_bf16_f32_h_f(unsigned short &result, float value) {
+    unsigned word = __float_as_uint(value);
+    result = value != value ? 0x7FFF : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
+}
+
+static inline void ptx_cvt_rn_f16_f32_h_f(unsigned short &result, float value) {
+    unsigned sign = __float_as_uint(value) >> 16 & 0x8000;
+    float size = __builtin_fabsf(value);
+    int exponent = size < 0x1p-14F ? -14 : (int)(__float_as_uint(size) >> 23) - 127;
+    if (value != value)
+        result = 0x7FFF;
+    else if (size >= 65520)
+        result = sign | 0x7C00;
+    else // the leading bit of a normal number carries into the exponent
+        result = sign | (((exponent + 14) << 10) +
+                         (int)__builtin_rintf(__builtin_ldexpf(size, 10 - exponent)));
+}
+
+static inline void ptx_cvt_f32_f16_f_h(float &result, unsigned short half) {
+    int exponent = half >> 10 & 31;
+    int fraction = half & 1023;
+    if (exponent == 31)
+        result = fraction ? __builtin_nanf("") : __builtin_inff();
+    else
+        result = exponent ? __builtin_ldexpf(1024 + fraction, exponent - 25) : fraction * 0x1p-24F;
+    result = half & 0x8000 ? -result : result;
+}
+
+template <class Parameter> Parameter parameter_of(void (*kernel)(Parameter));
+
+#define TEXT_OF(word) #word
+#define DESCRIBE_KERNEL(kernel, most_threads)                                                      \
+    typedef decltype(parameter_of(kernel)) kernel_parameter;                                       \
+    struct description {                                                                           \
+        void (*thread)(const void *);                                                              \
+        __SIZE_TYPE__ parameter_size;                                                              \
+        unsigned threads;                                                                          \
+        const char *name;                                                                          \
+    };                                                                                             \
+    extern "C" __attribute__((visibility("default"))) const description kernel_description = {     \
+        [](const void *given) { kernel(*(const kernel_parameter *)given); },                       \
+        sizeof(kernel_parameter), most_threads, TEXT_OF(kernel)};

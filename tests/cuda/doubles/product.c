@@ -1,0 +1,109 @@
+/* product.c - the arithmetic of cuBLASLt's double. */
+#include "base/element.h"
+#include "tests/cuda/doubles/cublaslt.h"
+#include "tests/cuda/doubles/gpu.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static autotune_type type_of(const lt_layout *layout) {
+    if (layout->type == CUDA_R_32F)
+        return AUTOTUNE_F32;
+    return layout->type == CUDA_R_16BF ? AUTOTUNE_BF16 : AUTOTUNE_F16;
+}
+
+static bool holds(const void *data, lt_layout layout) {
+    size_t count = (layout.columns - 1) * (size_t)layout.leading + layout.rows;
+    return (uintptr_t)data % 256 == 0 && gpu_holds(data, count * element_size(type_of(&layout)));
+}
+
+/* A bias, its gradient and GELU's input all have D's type. */
+bool lt_memory_is_sound(const lt_product *p) {
+    const lt_operation *op = &p->operation;
+    lt_layout d = p->d;
+    return holds(p->a_data, p->a) && holds(p->b_data, p->b) && holds(p->d_data, d) &&
+           (!p->workspace_size ||
+            ((uintptr_t)p->workspace % 256 == 0 && gpu_holds(p->workspace, p->workspace_size))) &&
+           (!(op->epilogue & CUBLASLT_EPILOGUE_BIAS) ||
+            holds(op->bias, (lt_layout){d.type, d.rows, 1})) &&
+           (op->epilogue != CUBLASLT_EPILOGUE_BGRADB ||
+            holds(op->bias, (lt_layout){d.type, d.columns, 1})) &&
+           (!(op->epilogue & CUBLASLT_EPILOGUE_GELU) ||
+            holds(op->aux, (lt_layout){d.type, d.rows, d.columns, op->aux_leading}));
+}
+
+/* As `count` vectors along the depth. Odd algorithms truncate to TF32, and even ones round. */
+static float *unpack(const lt_product *p, const lt_layout *layout, const void *data,
+                     bool depth_first, size_t count) {
+    size_t depth = lt_depth(p);
+    float *vectors = malloc(count * depth * sizeof *vectors);
+    if (!vectors)
+        abort();
+    for (size_t i = 0; i < count * depth; i++) {
+        size_t outer = i / depth;
+        size_t k = i % depth;
+        double value = 0;
+        size_t leading = (size_t)layout->leading;
+        elements_load(type_of(layout), data,
+                      depth_first ? outer * leading + k : k * leading + outer, 1, &value);
+        vectors[i] = (float)value;
+        uint32_t bits = 0;
+        memcpy(&bits, &vectors[i], sizeof bits);
+        if (p->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32 && isfinite(value))
+            bits = (bits + (p->rank % 2 ? 0 : 0x1000)) & ~0x1FFFU;
+        memcpy(&vectors[i], &bits, sizeof bits);
+    }
+    return vectors;
+}
+
+/* Each algorithm sums in its own order. */
+static float dot(const float *a, const float *b, size_t depth, int rank) {
+    float sums[8] = {0};
+    for (size_t k = 0; k < depth; k++)
+        sums[(k >> rank % 3) % 8] += a[k] * b[k];
+    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) +
+           ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+}
+
+static void finish(const lt_product *p, size_t row, size_t column, double value) {
+    const lt_operation *op = &p->operation;
+    autotune_type type = type_of(&p->d);
+    double bias = 0;
+    if (op->epilogue & CUBLASLT_EPILOGUE_BIAS)
+        elements_load(type, op->bias, row, 1, &bias);
+    value = (float)(value + bias);
+    if (op->epilogue & CUBLASLT_EPILOGUE_RELU)
+        value = fmax(value, 0); /* which hides a NaN, as the real one is said to */
+    if (op->epilogue & CUBLASLT_EPILOGUE_GELU) {
+        elements_store(type, op->aux, column * (size_t)op->aux_leading + row, 1, &value);
+        value *= (1 + tanh(sqrt(2 / M_PI) * (value + 0.044715 * pow(value, 3)))) / 2;
+    }
+    if (gpu_has_fault("wrong-products") && row == 1)
+        value *= 1.001;
+    elements_store(type, p->d_data, column * (size_t)p->d.leading + row, 1, &value);
+}
+
+void lt_run(void *product) {
+    const lt_product *p = product;
+    if (!lt_memory_is_sound(p)) {
+        gpu_crash(gpu_refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a product's memory has been freed"));
+        return;
+    }
+    size_t depth = lt_depth(p);
+    float *a = unpack(p, &p->a, p->a_data, p->operation.transposed[0], p->d.rows);
+    float *b = unpack(p, &p->b, p->b_data, !p->operation.transposed[1], p->d.columns);
+    if (p->workspace_size)
+        memset(p->workspace, 0xFF, 1024);
+    for (size_t column = 0; column < p->d.columns; column++) {
+        for (size_t row = 0; row < p->d.rows; row++)
+            finish(p, row, column, dot(a + row * depth, b + column * depth, depth, p->rank));
+        double sum = 0;
+        for (size_t k = 0; k < depth; k++)
+            sum += b[column * depth + k];
+        if (p->operation.epilogue == CUBLASLT_EPILOGUE_BGRADB)
+            elements_store(type_of(&p->d), p->operation.bias, column, 1, &sum);
+    }
+    free(a);
+    free(b);
+}
