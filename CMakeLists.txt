@@ -18,7 +18,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wvla
-                    -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
+                    -Wno-missing-field-initializers
                     -Wno-format-extra-args -Wno-format-truncation -Wno-unknown-warning-option)
 if(AUTOTUNE_WERROR)
   add_compile_options(-Werror)
@@ -152,6 +153,19 @@ add_executable(quick_optimize examples/quick_optimize.c)
 target_link_libraries(quick_optimize PRIVATE autotune_model m)
 set_target_properties(own_kernels quick_optimize PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+# By nvcc itself, so that CMake need not know this toolkit. PTX serves the newer GPUs.
+if(CUDA_MAJOR AND NVCC AND NOT AUTOTUNE_SANITIZE)
+  set(program ${PROJECT_BINARY_DIR}/examples/cuda_trainer)
+  add_custom_command(OUTPUT ${program} DEPENDS examples/cuda_trainer.cu include/autotune.h VERBATIM
+                     COMMAND ${NVCC} -O2 --gpu-architecture=compute_80 --gpu-code=sm_80,sm_90,compute_80
+                             -I${PROJECT_SOURCE_DIR}/include
+                             ${PROJECT_SOURCE_DIR}/examples/cuda_trainer.cu -o ${program}
+                             -L${PROJECT_BINARY_DIR}/lib -lautotune
+                             -Xlinker=-rpath,${PROJECT_BINARY_DIR}/lib)
+  add_custom_target(cuda_trainer ALL DEPENDS ${program})
+  add_dependencies(cuda_trainer autotune own_kernels)
+endif()
 
 add_subdirectory(bench)
 

@@ -18,15 +18,30 @@ autotune_status batches_open(batches *self, const builtin_model *model, size_t s
     return AUTOTUNE_OK;
 }
 
+autotune_status batches_deliver_to(batches *self, engine *on) {
+    if (!on->backend->is_accelerator)
+        return AUTOTUNE_OK;
+    self->gpu = on;
+    return engine_allocate(on, self->size * self->model->features * sizeof(float),
+                           &self->resident_inputs);
+}
+
 void batches_close(batches *self) {
+    if (self->gpu)
+        engine_release(self->gpu, self->resident_inputs);
     dataset_free(&self->data);
     free(self->order);
     free(self->inputs);
     free(self->labels);
 }
 
+/* If the copy fails, the step gets the host's inputs, and meets and reports the same fault. */
 static autotune_batch filled(const batches *self, size_t count) {
-    return (autotune_batch){sizeof(autotune_batch), count, self->inputs, self->labels};
+    bool resident =
+        self->gpu && engine_write(self->gpu, self->resident_inputs, self->inputs,
+                                  count * self->model->features * sizeof(float)) == AUTOTUNE_OK;
+    return (autotune_batch){sizeof(autotune_batch), count,
+                            resident ? self->resident_inputs : self->inputs, self->labels};
 }
 
 static void fetch(batches *self, const labelled_images *from, size_t index, size_t place) {

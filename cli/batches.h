@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "cli/models.h"
 #include "formats/dataset.h"
+#include "kernels/backend.h"
 
 typedef struct batches {
     const builtin_model *model;
@@ -14,14 +15,18 @@ typedef struct batches {
     size_t *order, position;
     float *inputs;
     int32_t *labels;
+    engine *gpu; /* or NULL */
+    void *resident_inputs;
 } batches;
 
 /* `folder` may be NULL. Close the stream in any case. */
 autotune_status batches_open(batches *self, const builtin_model *model, size_t size,
                              const char *folder, uint64_t seed);
+/* Has each batch's inputs put on an accelerator ahead of its step, as a data loader would. */
+autotune_status batches_deliver_to(batches *self, engine *on);
 void batches_close(batches *self);
 
-/* Each batch is valid until the next is asked for. */
+/* Each batch is valid until the next is asked for, and its step must be over by then. */
 
 /* A full batch to tune on. It leaves the stream where it was. */
 autotune_batch batches_sample(batches *self);

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "model/trainer.h"
 #include "profiler/statistics.h"
 
 enum { BASELINE, ALL_ON, TUNED, CONTENDERS };
@@ -77,8 +76,7 @@ static autotune_status report(const workbench *bench, const contest *field) {
 
 static autotune_status compete(workbench *bench, contest *field) {
     TRY(workbench_pinned_trainer(bench, "", &field->trainers[BASELINE]));
-    TRY(workbench_pinned_trainer(bench, all_on_pins(&bench->trainer->engine),
-                                 &field->trainers[ALL_ON]));
+    TRY(workbench_pinned_trainer(bench, all_on_pins(&bench->engine), &field->trainers[ALL_ON]));
     TRY(run_rounds(bench, field));
     return report(bench, field);
 }

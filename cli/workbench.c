@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "ops/tune_op.h"
 
 #include <string.h>
 
@@ -14,17 +15,19 @@ autotune_status workbench_validate(const arguments *given) {
 static autotune_status make_trainer(workbench *self, autotune_mode mode, const char *pins,
                                     autotune_trainer **trainer) {
     const flag_value *flags = self->given->flags;
+    char device_name[32];
     autotune_options search = {.size = sizeof search,
                                .budget_seconds = flags[FLAG_BUDGET].seconds,
                                .db = flags[FLAG_DB].text,
                                .pin = pins,
                                .mode = mode,
                                .progress = progress_of_search};
-    autotune_trainer_options options = {.size = sizeof options,
-                                        .device = flags[FLAG_DEVICE].text,
-                                        .threads = (int)flags[FLAG_THREADS].count,
-                                        .seed = (uint64_t)flags[FLAG_SEED].count,
-                                        .search = &search};
+    autotune_trainer_options options = {
+        .size = sizeof options,
+        .device = engine_device_name(&self->engine, device_name, sizeof device_name),
+        .threads = (int)flags[FLAG_THREADS].count,
+        .seed = (uint64_t)flags[FLAG_SEED].count,
+        .search = &search};
     autotune_optimizer adamw = {.size = sizeof adamw, .kind = AUTOTUNE_ADAMW, .weight_decay = 0.01};
     autotune_batch sample = batches_sample(&self->batches);
     autotune_model *model = builtin_build(self->batches.model);
@@ -48,6 +51,8 @@ static autotune_status set_up(workbench *self) {
     TRY(batches_open(&self->batches, model,
                      flags[FLAG_BATCH].text ? (size_t)flags[FLAG_BATCH].count : model->batch,
                      flags[FLAG_DATA].text, (uint64_t)flags[FLAG_SEED].count));
+    TRY(engine_open(&self->engine, flags[FLAG_DEVICE].text, 0));
+    TRY(batches_deliver_to(&self->batches, &self->engine));
     TRY(make_trainer(self, flags[FLAG_NO_TUNE].text ? AUTOTUNE_MODE_OFF : AUTOTUNE_MODE_DEFAULT,
                      self->given->pins, &self->trainer));
     self->tuning =
@@ -64,6 +69,7 @@ autotune_status workbench_run(const arguments *given, autotune_status (*use)(wor
     json_decref(self.tuning);
     autotune_trainer_free(self.trainer);
     batches_close(&self.batches);
+    engine_close(&self.engine);
     return status;
 }
 

@@ -8,6 +8,7 @@
 
 typedef struct workbench {
     const arguments *given;
+    engine engine; /* settles the device for every trainer, and holds the batches */
     batches batches;
     autotune_trainer *trainer; /* as the flags ask for it */
     json_t *tuning;            /* its search's result */

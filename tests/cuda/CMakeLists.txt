@@ -44,3 +44,17 @@ set(on_doubles LD_LIBRARY_PATH=${doubles} CUDA_VISIBLE_DEVICES=0
 add_suites(gpu_*.c ${on_doubles})
 add_suites(double_*.c ${on_doubles})
 add_suites(real_*.c)
+
+# The example's own source on the doubles, with only its launches' brackets rewritten.
+enable_language(CXX)
+set(example ${CMAKE_CURRENT_BINARY_DIR}/cuda_trainer.cpp)
+add_custom_command(OUTPUT ${example} DEPENDS ${PROJECT_SOURCE_DIR}/examples/cuda_trainer.cu VERBATIM
+                   COMMAND sed -E "s/(\\w+(<\\w+>)?)<<<(.*)>>>/LAUNCH(\\1, \\3)/"
+                           ${PROJECT_SOURCE_DIR}/examples/cuda_trainer.cu > ${example})
+add_double(cudart ${CUDA_MAJOR} runtime.c)
+add_executable(cuda_trainer_on_doubles ${example})
+target_include_directories(cuda_trainer_on_doubles BEFORE PRIVATE doubles/runtime ${PROJECT_SOURCE_DIR})
+target_link_libraries(cuda_trainer_on_doubles PRIVATE autotune double_cudart double_cuda cuda_headers)
+set_target_properties(cuda_trainer_on_doubles PROPERTIES CXX_STANDARD 20
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_source_files_properties(${example} PROPERTIES COMPILE_OPTIONS "-w;-Wno-error")

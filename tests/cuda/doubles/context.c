@@ -10,6 +10,7 @@
 static pid_t initialised_in;
 static struct CUctx_st {
     int retains, objects;
+    bool kept;
     CUresult sticky;
 } primary;
 static _Thread_local int pushes;
@@ -57,6 +58,10 @@ void gpu_crash(CUresult sticky) {
     primary.sticky = sticky;
 }
 
+void gpu_keep_context(void) {
+    primary.kept = true;
+}
+
 void gpu_count_object(int change) {
     primary.objects += change;
 }
@@ -75,7 +80,7 @@ void gpu_object_free(void *object) {
 }
 
 static __attribute__((destructor)) void look_for_leaks(void) {
-    if (initialised_in == getpid() && (primary.retains || pushes))
+    if (initialised_in == getpid() && (primary.retains != primary.kept || pushes != primary.kept))
         gpu_refuse(CUDA_SUCCESS, "the context ends retained %d times and pushed %d times",
                    primary.retains, pushes);
 }

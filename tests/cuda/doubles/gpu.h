@@ -29,6 +29,7 @@ CUresult gpu_ready(void);
 void gpu_crash(CUresult sticky);
 
 /* Counts what must be destroyed before the context is. */
+void gpu_keep_context(void); /* it may outlive the program, with all that is in it */
 void gpu_count_object(int change);
 void *gpu_object_new(size_t size);
 void gpu_object_free(void *object);
@@ -37,8 +38,9 @@ void gpu_object_free(void *object);
 
 /* Whether `size` bytes lie in one live allocation on the device. */
 bool gpu_holds(const void *pointer, size_t size);
-/* Whether a kernel that followed this word as a pointer would fault. */
-bool gpu_is_bad_pointer(uintptr_t word);
+/* Whether a kernel's parameter points to freed memory; or, if it is surely a pointer, the host's.
+ */
+bool gpu_is_bad_pointer(uintptr_t word, bool surely);
 /* Lets work touch device memory; and stops it again, looking for overruns. */
 void gpu_open_memory(void);
 void gpu_close_memory(void);
@@ -66,7 +68,7 @@ extern void (*gpu_observer)(const gpu_work *work, uint64_t start, uint64_t end, 
 /* launch.c: queues a kernel whose threads each call `thread` on a copy of `parameters`. */
 CUresult gpu_launch(CUstream stream, const char *name, const unsigned grid[3],
                     const unsigned block[3], void (*thread)(const void *parameters),
-                    const void *parameters, size_t size);
+                    const void *parameters, size_t size, bool only_pointers);
 
 /* What NVRTC's double makes: this, and then a shared object for the host. */
 typedef struct code_header {

@@ -25,6 +25,7 @@ struct CUmod_st {
 typedef struct launch {
     gpu_index grid, block;
     void (*thread)(const void *parameters);
+    bool only_pointers;
     uintptr_t parameters[MOST_PARAMETER_BYTES / sizeof(uintptr_t)];
 } launch;
 
@@ -67,7 +68,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 static void run_launch(void *data) {
     const launch *self = data;
     for (size_t i = 0; i < MOST_PARAMETER_BYTES / sizeof(uintptr_t); i++) {
-        if (self->parameters[i] && gpu_is_bad_pointer(self->parameters[i])) {
+        if (self->parameters[i] && gpu_is_bad_pointer(self->parameters[i], self->only_pointers)) {
             gpu_crash(gpu_refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel got host or freed memory"));
             return;
         }
@@ -81,13 +82,14 @@ static void run_launch(void *data) {
 
 CUresult gpu_launch(CUstream stream, const char *name, const unsigned grid[3],
                     const unsigned block[3], void (*thread)(const void *parameters),
-                    const void *parameters, size_t size) {
+                    const void *parameters, size_t size, bool only_pointers) {
     uint64_t threads = (uint64_t)block[0] * block[1] * block[2];
     uint64_t blocks = (uint64_t)grid[0] * grid[1] * grid[2];
     if (threads == 0 || threads > 1024 || blocks == 0 || grid[0] > INT32_MAX || grid[1] > 65535 ||
         grid[2] > 65535 || size > MOST_PARAMETER_BYTES)
         return gpu_refuse(CUDA_ERROR_INVALID_VALUE, "the shape of %s's launch", name);
-    launch made = {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, thread};
+    launch made = {
+        {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, thread, only_pointers};
     memcpy(made.parameters, parameters, size);
     return gpu_queue(stream,
                      (gpu_work){WORK_KERNEL, name, .nanoseconds = 1500 + blocks * threads / 4,
@@ -102,5 +104,5 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         return gpu_refuse(CUDA_ERROR_INVALID_VALUE, "%s's launch is out of its bounds", f->name);
     return gpu_launch(hStream, f->name, (unsigned[]){gridDimX, gridDimY, gridDimZ},
                       (unsigned[]){blockDimX, blockDimY, blockDimZ}, f->thread, kernelParams[0],
-                      f->parameter_size);
+                      f->parameter_size, true);
 }

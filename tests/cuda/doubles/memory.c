@@ -47,11 +47,8 @@ bool gpu_holds(const void *pointer, size_t size) {
     return find(pointer, size, false) != NULL;
 }
 
-bool gpu_is_bad_pointer(uintptr_t word) {
-    unsigned char resident = 0;
-    if (region && word - (uintptr_t)region < region_size)
-        return !gpu_holds((const void *)word, 1);
-    return mincore((void *)(word / PAGE * PAGE), 1, &resident) == 0; /* it is the host's */
+bool gpu_is_bad_pointer(uintptr_t word, bool surely) {
+    return (surely || word - (uintptr_t)region < region_used) && !gpu_holds((const void *)word, 1);
 }
 
 void gpu_open_memory(void) {
