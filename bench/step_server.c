@@ -1,7 +1,7 @@
-/* step_server.c - our side of versus_torch.py: for each line on stdin, runs a block of steps and
- * prints their times in milliseconds. Its first line is the search's result.
+/* step_server.c - our side of versus_torch.py: for each line on stdin, runs a block of mlp's steps
+ * and prints their times in milliseconds. Its first line is the search's result.
  *
- * Usage: build/bench/step_server MODEL STEPS; the AUTOTUNE_* variables say how to tune. */
+ * Usage: build/bench/step_server DEVICE BATCH STEPS; the AUTOTUNE_* variables say how to tune. */
 #include "base/clock.h"
 #include "base/error.h"
 #include "cli/workbench.h"
@@ -27,12 +27,15 @@ static autotune_status serve(workbench *bench) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3) {
-        fprintf(stderr, "usage: %s MODEL STEPS\n", argv[0]);
+    arguments given = {.operand = "mlp"};
+    if (argc != 4 || strtol(argv[2], NULL, 10) < 1) {
+        fprintf(stderr, "usage: %s DEVICE BATCH STEPS\n", argv[0]);
         return EXIT_USAGE;
     }
-    block_length = strtol(argv[2], NULL, 10);
-    if (workbench_run(&(arguments){.operand = argv[1]}, serve) == AUTOTUNE_OK)
+    given.flags[FLAG_DEVICE].text = argv[1];
+    given.flags[FLAG_BATCH] = (flag_value){argv[2], strtol(argv[2], NULL, 10)};
+    block_length = strtol(argv[3], NULL, 10);
+    if (workbench_run(&given, serve) == AUTOTUNE_OK)
         return 0;
     fprintf(stderr, "%s\n", autotune_last_error());
     return EXIT_FAILED;

@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
 """Time mlp's step against PyTorch's, in turns of a dozen steps, and print the ratios.
 
-Run it with a Python that has torch. Every combination of bf16 autocast, torch.compile and fused
-AdamW is tried, with tcmalloc preloaded; the fastest stay in the race.
+Run it with a Python that has torch. On a CPU, every combination of bf16 autocast, torch.compile and
+fused AdamW is tried, with tcmalloc preloaded. On a GPU, TF32 and fused AdamW are on, and each
+compile mode is tried with and without autocast. The fastest stay in the race.
 """
 
 import argparse
 import ctypes.util
+import functools
 import itertools
 import json
 import os
@@ -33,7 +35,11 @@ class Contender:
             stdout=subprocess.PIPE,
             text=True,
         )
-        self.greeting = json.loads(self.read())
+
+    @functools.cached_property
+    def greeting(self) -> dict[str, str]:
+        """Waits until the process is ready."""
+        return dict(json.loads(self.read()))
 
     def read(self) -> str:
         line: str = self.process.stdout.readline() if self.process.stdout else ""
@@ -61,41 +67,60 @@ def ratio_quartiles(slower: Contender, faster: Contender) -> list[float]:
     return statistics.quantiles(a / b for a, b in pairs)
 
 
-def start_ours(name: str, mode: str) -> Contender:
-    server = BENCH.parent / "build" / "bench" / "step_server"
-    return Contender(name, [str(server), "mlp", str(WARM_UP + TIMED)], {"AUTOTUNE_MODE": mode})
+def wait_for(contenders: list[Contender]) -> list[Contender]:
+    return [contender for contender in contenders if contender.greeting]
 
 
-def start_torch() -> list[Contender]:
+def start_ours(args: argparse.Namespace, name: str, mode: str) -> Contender:
+    server = str(args.build / "bench" / "step_server")
+    command = [server, args.device, str(args.batch), str(WARM_UP + TIMED)]
+    return wait_for([Contender(name, command, {"AUTOTUNE_MODE": mode})])[0]
+
+
+def start_torch(args: argparse.Namespace, switches: list[str]) -> Contender:
+    environment = {}
+    if args.device == "cpu":
+        tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
+        if not tcmalloc:
+            sys.exit("a fair run needs tcmalloc: apt-get install libtcmalloc-minimal4")
+        environment["LD_PRELOAD"] = tcmalloc
+    server = [sys.executable, str(BENCH / "torch_server.py")]
+    command = [*server, args.device, str(args.batch), str(WARM_UP + TIMED), *switches]
+    return Contender(f"PyTorch {' '.join(switches) or 'eager fp32'}", command, environment)
+
+
+def start_peers(args: argparse.Namespace) -> list[Contender]:
     """Eager fp32 comes first."""
-    tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
-    if not tcmalloc:
-        sys.exit("a fair run needs tcmalloc: apt-get install libtcmalloc-minimal4")
-    server = [sys.executable, str(BENCH / "torch_server.py"), str(WARM_UP + TIMED)]
-    return [
-        Contender(
-            f"PyTorch {' '.join(switches) or 'eager fp32'}",
-            [*server, *switches],
-            {"LD_PRELOAD": tcmalloc},
-        )
-        for count in range(4)
-        for switches in itertools.combinations(("--amp", "--compile", "--fused"), count)
-    ]
+    if args.device == "cpu":
+        axes = [["", "--amp"], ["", "--compile=default"], ["", "--fused"]]
+        settings = [list(filter(None, each)) for each in itertools.product(*axes)]
+        return wait_for([start_torch(args, switches) for switches in settings])
+    bases = [["--tf32", "--fused"], ["--tf32", "--fused", "--amp"]]
+    modes = [[], ["--compile=default"], ["--compile=reduce-overhead"]]
+    settings = [[], *(base + mode for base in bases for mode in modes)]
+    peers = wait_for([start_torch(args, switches) for switches in settings])
+    for base in bases:  # this mode takes its own timings, so it compiles alone
+        peers += wait_for([start_torch(args, [*base, "--compile=max-autotune"])])
+    return peers
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
     args = parser.parse_args()
-    tuned = start_ours("autotune tuned", "auto")
-    baseline = start_ours("autotune baseline", "off")
-    peers = start_torch()
+    tuned = start_ours(args, "autotune tuned", "auto")
+    baseline = start_ours(args, "autotune baseline", "off")
+    peers = start_peers(args)
     eager = peers[0]
     race(peers, QUALIFYING_ROUNDS)
     peers = [eager, *sorted(peers[1:], key=Contender.median_ms)[:QUALIFIERS]]
     race([tuned, baseline, *peers], args.rounds)
 
-    print(f"mlp on {tuned.greeting['device']}; PyTorch {eager.greeting['torch']}")
+    print(f"{tuned.greeting['signature']} on {tuned.greeting['device']}")
+    print(f"PyTorch {eager.greeting['torch']}")
     for contender in (tuned, baseline, *peers):
         print(f"{contender.median_ms():8.2f} ms  {contender.name}")
     best = min(peers, key=lambda peer: ratio_quartiles(peer, tuned)[1])
