@@ -94,8 +94,12 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
     TRY(add_named(self->space, "precision", names));
     TRY(add_named(self->space, "compile", compile_modes));
     TRY(add_named(self->space, "optimizer", optimizer_forms));
+    /* Ops are tuned in the order of their knobs until the time for that is spent, so those of the
+     * precision that is likeliest to win come first. */
+    const size_t order[PRECISIONS] = {PRECISION_BF16, PRECISION_TF32, PRECISION_FP16, PRECISION_FP32};
     const engine *on = &trainer->engine;
-    for (size_t i = 0; i < PRECISIONS; i++) {
+    for (size_t place = 0; place < PRECISIONS; place++) {
+        size_t i = order[place];
         const char *reason = on->backend->refuses_precision(on, precisions[i].name);
         TRY(reason ? leave_out(self->space, &precisions[i], reason) : note_ops(self, trainer, i));
     }
