@@ -1,5 +1,6 @@
 /* timers.c - each timer's reading of the same steps of mlp, taken in turns. On a GPU, CUPTI's span
- * should lie a little under the events' time, and that a little under the host's.
+ * should lie a little under the events' time, and that a little under the host's. The last line is
+ * the host's before CUPTI was ever attached, and should be no different.
  *
  * Usage: build/bench/timers DEVICE BATCH; AUTOTUNE_PIN chooses the step. */
 #include "base/array.h"
@@ -12,7 +13,7 @@
 
 #include <stdio.h>
 
-enum { TIMERS = 3, ROUNDS = 5, STEPS = 4 };
+enum { TIMERS = 4, ROUNDS = 5, STEPS = 4 };
 
 typedef struct reading {
     const char *timer_name;
@@ -49,6 +50,9 @@ static autotune_status take_round(workbench *bench, timer *clock, reading *readi
 
 static autotune_status compare(workbench *bench) {
     reading readings[TIMERS] = {0};
+    for (int round = 1; round <= ROUNDS; round++)
+        TRY(take_turn(bench, &(timer){&host_timer, &bench->trainer->engine.device}, &readings[3]));
+    readings[3].timer_name = "host, before";
     for (int round = 1; round <= ROUNDS; round++) {
         timer clock = {0};
         autotune_status status = take_round(bench, &clock, readings, round == ROUNDS);

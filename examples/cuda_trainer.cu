@@ -214,9 +214,10 @@ static cudaError_t use_graph(trainer *t, bool wanted) {
     if (!wanted)
         return cudaSuccess;
     CHECK(cudaStreamBeginCapture(t->stream, cudaStreamCaptureModeThreadLocal));
-    queue_kernels(t); // a failure here spoils the capture, and so shows at its end
+    cudaError_t error = queue_kernels(t);
     CHECK(cudaStreamEndCapture(t->stream, &captured));
-    cudaError_t error = cudaGraphInstantiate(&t->graph, captured, 0);
+    if (error == cudaSuccess)
+        error = cudaGraphInstantiate(&t->graph, captured, 0);
     cudaGraphDestroy(captured);
     return error;
 }
@@ -230,6 +231,7 @@ static bool is(const autotune_config *config, const char *knob, const char *valu
 static int explain(cudaError_t error) {
     if (error != cudaSuccess)
         autotune_set_error("%s", cudaGetErrorString(error));
+    cudaGetLastError(); // or the next configuration would be blamed for it
     return error;
 }
 
@@ -306,9 +308,10 @@ static cudaError_t set_up(trainer *t) {
         return cudaErrorMemoryAllocation;
     for (int n = 0; n < t->total; n++)
         initial[n] = (float)(2 * drand48() - 1) / sqrtf((float)t->width);
-    cudaMemcpyAsync(t->weights, initial, t->total * sizeof(float), cudaMemcpyHostToDevice,
-                    t->stream);
-    cudaError_t error = cudaStreamSynchronize(t->stream);
+    cudaError_t error = cudaMemcpyAsync(t->weights, initial, t->total * sizeof(float),
+                                        cudaMemcpyHostToDevice, t->stream);
+    if (error == cudaSuccess)
+        error = cudaStreamSynchronize(t->stream);
     free(initial);
     return error;
 }

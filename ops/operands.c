@@ -23,7 +23,7 @@ static void invent(const kernel_problem *problem, const operand_shape *shape, vo
             ((int32_t *)data)[i] = (int32_t)random_below(random, problem->columns);
     } else {
         for (size_t i = 0; i < shape->count; i++) {
-            double real = 4 * random_signed(random);
+            double real = LARGEST_OPERAND * random_signed(random);
             real = shape->holds == HOLDS_SQUARES ? 0.1 + real * real : real;
             if (problem->flags & WITH_TF32) /* which algorithms round in different ways */
                 real = round(real * 256) / 256;

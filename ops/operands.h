@@ -4,6 +4,8 @@
 
 #include "kernels/backend.h"
 
+enum { LARGEST_OPERAND = 4 }; /* in size, but for squares */
+
 typedef struct operand_set {
     engine *engine;
     operand_shape shapes[MOST_OPERANDS];

@@ -14,15 +14,21 @@
  * its last place, relative to each element. */
 static const double arithmetic_error = 4e-6;
 
-/* Tensor cores truncate as they accumulate, so their error grows with the depth; and the GELU of
- * their epilogue takes its tanh from hardware that is good to 2^-11. */
-static double allowed_error(const kernel *subject, size_t operand) {
+/* The error that every element of an operand may have, given the largest. */
+static double common_error(const kernel *subject, size_t operand, double largest) {
     const kernel_problem *p = &subject->problem;
+    double error = arithmetic_error * largest;
     if (p->op != KERNEL_MATMUL || !subject->engine->backend->is_accelerator ||
         (p->type == AUTOTUNE_F32 && !(p->flags & WITH_TF32)))
-        return arithmetic_error;
-    return arithmetic_error + 0x1p-26 * (double)p->depth +
-           (p->flags & WITH_GELU && operand == 0 ? 0x1p-11 : 0);
+        return error;
+    /* Tensor cores truncate as they accumulate, so their error grows with the depth. */
+    error += 0x1p-26 * (double)p->depth * largest;
+    /* An epilogue may be a second kernel, on a product that has been rounded once already. That
+     * product is within a bias of the result, and GELU's slope is at most 1.13. */
+    if (p->out_type != AUTOTUNE_F32 && p->flags & (WITH_BIAS | WITH_GELU))
+        error += 1.13 * element_ulp(p->out_type, largest + LARGEST_OPERAND) / 2;
+    /* Its GELU takes tanh from hardware that is good to 2^-11. */
+    return error + (p->flags & WITH_GELU && operand == 0 ? 0x1p-11 * largest : 0);
 }
 
 static autotune_status compare_control(const update_control *got, const update_control *expected) {
@@ -42,8 +48,10 @@ static autotune_status compare_control(const update_control *got, const update_c
     return AUTOTUNE_OK;
 }
 
-static autotune_status compare(const operand_shape *shape, const void *got, const void *truth,
-                               double allowed) {
+static autotune_status compare(const kernel *subject, const operand_set *operands, size_t operand,
+                               const void *truth) {
+    const operand_shape *shape = &operands->shapes[operand];
+    const void *got = operands->host[operand];
     if (shape->holds == HOLDS_CONTROL)
         return compare_control(got, truth);
     if (shape->holds == HOLDS_LABELS)
@@ -52,13 +60,14 @@ static autotune_status compare(const operand_shape *shape, const void *got, cons
                    : FAIL(AUTOTUNE_ERROR_DEVICE, "the labels changed");
     const double *expected = truth;
     /* Operands are of size 1 or more, and a lone sum of them may cancel to nearly nothing. */
-    double largest = shape->count < 16 ? 4 : 0;
+    double largest = shape->count < 16 ? LARGEST_OPERAND : 0;
     for (size_t i = 0; i < shape->count; i++)
         largest = fmax(largest, fabs(expected[i]));
+    double common = shape->written ? common_error(subject, operand, largest) : 0;
     for (size_t i = 0; i < shape->count; i++) {
         double real = 0;
         elements_load(shape->type, got, i, 1, &real);
-        double limit = allowed * largest + element_ulp(shape->type, real) / 2;
+        double limit = common + element_ulp(shape->type, real) / 2;
         if (!isfinite(real) || fabs(real - expected[i]) > limit)
             return FAIL(AUTOTUNE_ERROR_DEVICE, "element %zu is %.9g, not %.9g", i, real,
                         expected[i]);
@@ -93,8 +102,7 @@ static autotune_status compare_all(const kernel *subject, operand_set *operands,
             continue;
         TRY(engine_read(operands->engine, operands->host[i], operands->device[i],
                         operand_size(shape)));
-        autotune_status status =
-            compare(shape, operands->host[i], truth[i], allowed_error(subject, i));
+        autotune_status status = compare(subject, operands, i, truth[i]);
         if (status != AUTOTUNE_OK)
             return FAIL_WITHIN(status, "operand %zu", i);
     }

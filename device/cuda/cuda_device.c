@@ -3,13 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A process that has not loaded the driver holds no GPU memory, and must not pay for loading it. */
-static int cuda_locate(const void *pointer) {
-    if (!nvidia_is_resident(driver_library.soname) || nvidia_load(&driver_library) != AUTOTUNE_OK)
-        return -1;
-    return driver_locate(pointer);
-}
-
 /* The trainer's own context if it has one on this GPU; else the primary, as the runtime uses. */
 static autotune_status choose_context(cuda_context *self) {
     CUdevice owner = -1;
@@ -155,7 +148,7 @@ static autotune_status cuda_memory_in_use(device *self, size_t *bytes) {
 
 const device_kind cuda_device = {
     .name = "cuda",
-    .locate = cuda_locate,
+    .locate = driver_locate,
     .open = cuda_open,
     .close = cuda_close,
     .allocate = cuda_allocate,

@@ -11,6 +11,12 @@ driver_functions driver;
 nvidia_library driver_library = {"libcuda.so.1", "no NVIDIA driver is installed",
                                  (const nvidia_symbol[]){DRIVER_FUNCTIONS(SYMBOL){0}}};
 
+/* Bound alone: with a driver that is too old for the rest, a GPU's memory must still never be
+ * taken for the host's. */
+static struct { NVIDIA_MEMBER(cuPointerGetAttributes) } locator;
+static nvidia_library locator_library = {
+    "libcuda.so.1", "", (const nvidia_symbol[]){NVIDIA_SYMBOL(locator, cuPointerGetAttributes){0}}};
+
 static atomic_bool forked;
 
 static void note_fork(void) {
@@ -81,13 +87,23 @@ autotune_status driver_leave(autotune_status status) {
     return status != AUTOTUNE_OK ? status : driver_status(result, "cuCtxPopCurrent");
 }
 
+/* A process that has not loaded the driver holds no GPU memory, and must not pay for loading it. */
+static bool can_locate(void) {
+    static atomic_bool bound;
+    if (!bound && nvidia_is_resident(locator_library.soname))
+        bound = nvidia_load(&locator_library) == AUTOTUNE_OK;
+    return bound;
+}
+
 int driver_locate(const void *pointer) {
+    if (!can_locate())
+        return -1;
     CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
     unsigned type = 0;
     int ordinal = -1;
     void *answers[] = {&type, &ordinal};
     /* Unlike its singular namesake, this succeeds on memory that CUDA has never seen. */
-    CUresult result = driver.cuPointerGetAttributes(2, asked, answers, device_address(pointer));
+    CUresult result = locator.cuPointerGetAttributes(2, asked, answers, device_address(pointer));
     return result == CUDA_SUCCESS && type == CU_MEMORYTYPE_DEVICE ? ordinal : -1;
 }

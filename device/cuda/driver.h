@@ -13,7 +13,7 @@
     X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute)                  \
     X(cuDeviceGetUuid) X(cuDeviceTotalMem) X(cuDevicePrimaryCtxRetain)                             \
     X(cuDevicePrimaryCtxRelease) X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent)          \
-    X(cuCtxPopCurrent) X(cuCtxSynchronize) X(cuPointerGetAttributes) X(cuMemGetInfo)               \
+    X(cuCtxPopCurrent) X(cuCtxSynchronize) X(cuMemGetInfo)                                         \
     X(cuMemAlloc) X(cuMemFree) X(cuMemAllocHost) X(cuMemFreeHost) X(cuMemcpyHtoDAsync)             \
     X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuMemsetD8Async) X(cuStreamCreate)                 \
     X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamBeginCapture) X(cuStreamEndCapture)        \
@@ -53,7 +53,8 @@ typedef struct cuda_context {
 autotune_status driver_enter(const device *on);
 autotune_status driver_leave(autotune_status status);
 
-/* The ordinal of the GPU that holds a pointer; -1 for host memory, pinned or not. */
+/* The ordinal of the GPU that holds a pointer; -1 for host memory, pinned or not. It needs no
+ * driver_start(), and loads the driver only if the process has already. */
 int driver_locate(const void *pointer);
 
 static inline CUdeviceptr device_address(const void *pointer) {

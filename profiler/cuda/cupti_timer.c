@@ -61,6 +61,10 @@ static autotune_status prove_records_come(timer *self) {
 
 static void cupti_close(timer *self) {
     tracing *own = self->context;
+    if (driver_enter(self->device) == AUTOTUNE_OK) { /* a failure here must not hide the cause */
+        driver.cuCtxSynchronize();
+        driver_leave(AUTOTUNE_OK);
+    }
     if (own && own->marker)
         self->device->kind->release(self->device, own->marker);
     if (own)
@@ -70,6 +74,7 @@ static void cupti_close(timer *self) {
 }
 
 static autotune_status cupti_open(timer *self) {
+    TRY(self->device->kind->synchronize(self->device));
     TRY(tracer_join());
     self->context = calloc(1, sizeof(tracing));
     autotune_status status = self->context ? prove_records_come(self) : OUT_OF_MEMORY("a timer");

@@ -2,31 +2,21 @@
 
 #include "base/array.h"
 #include "device/cuda/library.h"
+#include "profiler/cuda/records.h"
 
-#include <cupti_activity.h>
 #include <cupti_callbacks.h>
-#include <cupti_version.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-/* Records grow at their ends from one version to the next; these read only what all have. */
-#if CUPTI_API_VERSION >= 130000
-typedef CUpti_ActivityKernel10 kernel_record;
-typedef CUpti_ActivityMemcpy6 copy_record;
-#else
-typedef CUpti_ActivityKernel9 kernel_record;
-typedef CUpti_ActivityMemcpy5 copy_record;
-#endif
-
 /* clang-format off */
 #define CUPTI_FUNCTIONS(X)                                                                         \
     X(cuptiGetVersion) X(cuptiGetResultString) X(cuptiSubscribe) X(cuptiUnsubscribe)               \
     X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback)                    \
     X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityFlushAll)                        \
-    X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords)
+    X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) X(cuptiFinalize)
 /* clang-format on */
 
 static struct { CUPTI_FUNCTIONS(NVIDIA_MEMBER) } cupti;
@@ -40,6 +30,10 @@ static nvidia_library library = {NVIDIA_SONAME("libcupti"),
 
 enum { BUFFER_SIZE = 1 << 20 };
 
+/* Before the first, detaching could crash a later launch of a graph. Before the second, a clock of
+ * the client's made kernels lose their times. */
+enum { DETACHES_SAFELY = 130000, TAKES_OUR_CLOCK = 130100 };
+
 /* Plain KERNEL would make kernels run one at a time. */
 static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
                                            CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET};
@@ -47,6 +41,7 @@ static const CUpti_ActivityKind kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
 static atomic_flag taken = ATOMIC_FLAG_INIT;
 static _Thread_local int members; /* not 0 only in the thread that set `taken` */
 static CUpti_SubscriberHandle subscriber;
+static uint32_t loaded_version;
 static bool tracing;
 
 /* CUPTI delivers buffers on a thread of its own too. */
@@ -76,7 +71,7 @@ static bool convert(const CUpti_Activity *record, activity *into) {
         const copy_record *copy = (const copy_record *)record;
         *into = (activity){ACTIVITY_COPY, copy->start, copy->end, copy->deviceId, copy->bytes};
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET) {
-        const CUpti_ActivityMemset4 *fill = (const CUpti_ActivityMemset4 *)record;
+        const fill_record *fill = (const fill_record *)record;
         *into = (activity){ACTIVITY_FILL,  fill->start, fill->end,
                            fill->deviceId, fill->bytes, (uint8_t)fill->value};
     } else {
@@ -165,7 +160,9 @@ static autotune_status subscribe(void) {
     CUpti_SubscriberHandle made = NULL;
     TRY(CUPTI(cuptiSubscribe, &made, ignore_call, NULL));
     subscriber = made;
-    TRY(CUPTI(cuptiActivityRegisterTimestampCallback, monotonic_nanoseconds));
+    TRY(CUPTI(cuptiGetVersion, &loaded_version));
+    if (loaded_version >= TAKES_OUR_CLOCK)
+        TRY(CUPTI(cuptiActivityRegisterTimestampCallback, monotonic_nanoseconds));
     return CUPTI(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer);
 }
 
@@ -176,6 +173,9 @@ static void unsubscribe(void) {
     if (subscriber) {
         cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         cupti.cuptiUnsubscribe(subscriber);
+        /* While CUPTI is attached, every launch of the training that follows pays for it. */
+        if (loaded_version >= DETACHES_SAFELY)
+            cupti.cuptiFinalize();
     }
     subscriber = NULL;
     activity_list unread = empty_inbox();

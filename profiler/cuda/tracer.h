@@ -6,7 +6,8 @@
 
 #include <autotune.h>
 
-/* Starts tracing. Fails if CUPTI is absent, denied, or in use by another tool or thread. */
+/* Both need the device idle. Joining starts tracing, and fails if CUPTI is absent, denied, or in
+ * use by another tool or thread. */
 autotune_status tracer_join(void);
 void tracer_leave(void);
 

@@ -125,8 +125,8 @@ Test(double_timers, clocks_and_throttling_are_recorded) {
     stop();
 }
 
-Test(double_timers, nvml_is_optional) {
-    plant("no-nvml");
+Test(double_timers, nvml_is_optional_and_a_newer_cupti_takes_our_clock) {
+    plant("no-nvml,cupti-13.1");
     start(COMPILE_DEFAULT);
     json_t *plain = profile();
     cr_expect(json_object_get(plain, "kernels") && !json_object_get(plain, "sm_mhz"));

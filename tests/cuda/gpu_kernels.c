@@ -36,7 +36,8 @@ static autotune_status verify_each_variant(void *context, const kernel_problem *
             continue;
         bool opened = verify_variant(on, problem, (*each)->name);
         /* Only cuBLASLt may have nothing to offer. */
-        cr_expect(opened || (problem->op == KERNEL_MATMUL && strstr(autotune_last_error(), "cu")),
+        cr_expect(opened || strstr(autotune_last_error(), "cuBLASLt offers") ||
+                      strstr(autotune_last_error(), "CUBLAS_STATUS_NOT_SUPPORTED"),
                   "%s", autotune_last_error());
         ran += opened;
     }

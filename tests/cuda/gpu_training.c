@@ -76,7 +76,9 @@ static void expect_to_follow_the_cpu(autotune_model *(*model)(void),
                                gpu->losses[step], cpu->losses[step]);
         double distance = worst_distance(&gpu->first_gradients, &cpu->first_gradients);
         cr_expect_lt(distance, limit, "%s, mode %d: %g", how.precision->name, mode, distance);
-        cr_expect(which == PRECISION_FP32 || distance > 1e-5, "%s is fp32", how.precision->name);
+        /* TF32 is only allowed, and products this small may do without it. */
+        cr_expect(how.precision->type == AUTOTUNE_F32 || distance > 1e-5, "%s is fp32",
+                  how.precision->name);
         if (which == PRECISION_FP32)
             cr_expect_lt(worst_distance(&gpu->weights, &cpu->weights), 1e-4, "mode %d", mode);
     }

@@ -1,4 +1,5 @@
 /* NVIDIA's own CUPTI walks a buffer, with no driver, and we make a step of what it finds. */
+#include "profiler/cuda/records.h"
 #include "profiler/cuda/tracer.h"
 #include "tests/support/cuda/gpu_box.h"
 
@@ -6,12 +7,6 @@
 #include <string.h>
 
 TestSuite(real_cupti, ON_GPU);
-
-#if CUPTI_API_VERSION >= 130000
-typedef CUpti_ActivityKernel10 kernel_record;
-#else
-typedef CUpti_ActivityKernel9 kernel_record;
-#endif
 
 static _Alignas(8) uint8_t buffer[1 << 15];
 static size_t used;
@@ -31,9 +26,9 @@ static void put_kernel(const char *name, uint64_t start, uint64_t end, uint32_t 
 }
 
 static void put_marker(uint32_t value, uint64_t start) {
-    put(&(CUpti_ActivityMemset4){CUPTI_ACTIVITY_KIND_MEMSET, value * 0x01010101, MARKER_BYTES,
-                                 start, start + 1, .deviceId = 3},
-        sizeof(CUpti_ActivityMemset4));
+    put(&(fill_record){CUPTI_ACTIVITY_KIND_MEMSET, value * 0x01010101, MARKER_BYTES, start,
+                       start + 1, .deviceId = 3},
+        sizeof(fill_record));
 }
 
 static json_t *step_in_buffer(void) {

@@ -1,19 +1,12 @@
 /* cupti.c - CUPTI's double. It writes real records, newest first, and has the real CUPTI walk them.
  */
+#include "profiler/cuda/records.h"
 #include "tests/cuda/doubles/gpu.h"
 
 #include <cupti.h>
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
-
-#if CUPTI_API_VERSION >= 130000
-typedef CUpti_ActivityKernel10 kernel_record;
-typedef CUpti_ActivityMemcpy6 copy_record;
-#else
-typedef CUpti_ActivityKernel9 kernel_record;
-typedef CUpti_ActivityMemcpy5 copy_record;
-#endif
 
 #define REFUSE(...) (gpu_refuse(CUDA_SUCCESS, __VA_ARGS__), CUPTI_ERROR_INVALID_OPERATION)
 
@@ -25,7 +18,7 @@ typedef struct seen {
     bool in_graph;
 } seen;
 
-static bool subscribed, has_clock, enabled[3];
+static bool subscribed, attached, enabled[3];
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static seen held[MOST_RECORDS];
@@ -41,7 +34,7 @@ static void observe(const gpu_work *work, uint64_t start, uint64_t end, bool in_
 }
 
 CUptiResult cuptiGetVersion(uint32_t *version) {
-    *version = CUPTI_API_VERSION;
+    *version = gpu_has_fault("cupti-13.1") ? 130100 : 130001;
     return CUPTI_SUCCESS;
 }
 
@@ -59,7 +52,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFun
         return REFUSE("a second subscription");
     if (gpu_has_fault("cupti-busy"))
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    subscribed = true;
+    subscribed = attached = true;
     *subscriber = (CUpti_SubscriberHandle)&subscribed;
     return CUPTI_SUCCESS;
 }
@@ -72,8 +65,22 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
     return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiFinalize(void) {
+    if (subscribed || gpu_is_busy())
+        return REFUSE("detaching while subscribed, or with work in flight");
+    attached = false;
+    complete = NULL;
+    return CUPTI_SUCCESS;
+}
+
+static __attribute__((destructor)) void look_for_leaks(void) {
+    if (attached)
+        gpu_refuse(CUDA_SUCCESS, "CUPTI stays attached, and would slow the training");
+}
+
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
-    has_clock = funcTimestamp() > 0;
+    if (!gpu_has_fault("cupti-13.1") || funcTimestamp() == 0)
+        return REFUSE("a clock of the client's, with which this version loses kernels' times");
     return subscribed && !gpu_observer ? CUPTI_SUCCESS : REFUSE("a new clock while others trace");
 }
 
@@ -85,8 +92,8 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
 }
 
 static CUptiResult set_kind(CUpti_ActivityKind kind, bool on) {
-    if (!subscribed || !complete || !has_clock)
-        return REFUSE("tracing before the subscription, the buffers and the clock are set");
+    if (!subscribed || !complete)
+        return REFUSE("tracing before the subscription and the buffers are set");
     if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
         enabled[WORK_KERNEL] = on;
     else if (kind == CUPTI_ACTIVITY_KIND_MEMCPY || kind == CUPTI_ACTIVITY_KIND_MEMSET)
@@ -120,10 +127,9 @@ static size_t write_record(const seen *each, uint8_t *to) {
                                            each->start, each->end};
         return sizeof(copy_record);
     }
-    *(CUpti_ActivityMemset4 *)to =
-        (CUpti_ActivityMemset4){CUPTI_ACTIVITY_KIND_MEMSET, (uint32_t)each->work.value,
-                                each->work.bytes, each->start, each->end};
-    return sizeof(CUpti_ActivityMemset4);
+    *(fill_record *)to = (fill_record){CUPTI_ACTIVITY_KIND_MEMSET, (uint32_t)each->work.value,
+                                       each->work.bytes, each->start, each->end};
+    return sizeof(fill_record);
 }
 
 static void deliver(size_t count) {
@@ -153,7 +159,7 @@ static size_t spoil(void) {
         held[1] = held[--held_count];
         dropped_count++;
     }
-    if (turn == 2)
+    if (turn == 2 || (ends_a_step && gpu_has_fault("cupti-fading") && ++steps > 40))
         held[1].start = held[1].end = 0;
     return turn == 3 ? held_count / 2 : held_count;
 }

@@ -61,6 +61,7 @@ CUresult gpu_queue(CUstream stream, gpu_work work);
 /* The same as gpu_ready(), for a call that a capture forbids. */
 CUresult gpu_ready_outside_capture(const char *function);
 CUresult gpu_drain(void);
+bool gpu_is_busy(void);
 
 /* Told of all work as it runs; NULL while nothing traces. */
 extern void (*gpu_observer)(const gpu_work *work, uint64_t start, uint64_t end, bool in_graph);

@@ -72,6 +72,11 @@ static void finish(const lt_product *p, size_t row, size_t column, double value)
     double bias = 0;
     if (op->epilogue & CUBLASLT_EPILOGUE_BIAS)
         elements_load(type, op->bias, row, 1, &bias);
+    if (p->rank == 1 && type != AUTOTUNE_F32) { /* the epilogue is a second kernel, in place */
+        uint16_t rounded = 0;
+        elements_store(type, &rounded, 0, 1, &value);
+        elements_load(type, &rounded, 0, 1, &value);
+    }
     value = (float)(value + bias);
     if (op->epilogue & CUBLASLT_EPILOGUE_RELU)
         value = fmax(value, 0); /* which hides a NaN, as the real one is said to */

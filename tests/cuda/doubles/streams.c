@@ -127,6 +127,13 @@ static void drain(CUstream stream, CUevent until) {
     host_time = stream->free_at > host_time ? stream->free_at : host_time;
 }
 
+bool gpu_is_busy(void) {
+    for (CUstream each = newest; each; each = each->older)
+        if (each->pending.first)
+            return true;
+    return false;
+}
+
 CUresult gpu_drain(void) {
     for (CUstream each = newest; each; each = each->older)
         drain(each, NULL);
