@@ -52,6 +52,25 @@ bool text_to_real(const char *text, double *value) {
     return end != text && !*end && isfinite(*value) && !strpbrk(text, "xX");
 }
 
+bool text_to_bytes(const char *text, uint64_t *bytes) {
+    static const char units[] = "kKmMgGtT";
+    char digits[32];
+    double number = 0;
+    size_t length = strspn(text, "0123456789.");
+    if (length >= sizeof digits)
+        return false;
+    snprintf(digits, sizeof digits, "%.*s", (int)length, text);
+    const char *rest = text + length + strspn(text + length, " ");
+    const char *unit = *rest ? strchr(units, *rest) : NULL;
+    if (unit)
+        rest += rest[1] == 'i' ? 2 : 1;
+    if (!text_to_real(digits, &number) || (*rest && strcasecmp(rest, "B") != 0))
+        return false;
+    number = ldexp(number, unit ? 10 * (1 + (int)(unit - units) / 2) : 0);
+    *bytes = number < 0x1p63 ? (uint64_t)number : 0;
+    return *bytes > 0;
+}
+
 void text_append(char *text, size_t size, const char *format, ...) {
     size_t used = strlen(text);
     va_list arguments;

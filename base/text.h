@@ -21,6 +21,9 @@ char *text_next_item(char **rest);
 bool text_to_integer(const char *text, int64_t *value);
 bool text_to_real(const char *text, double *value);
 
+/* A size above 0, such as "4096", "512M" or "1.5GiB". K, M, G and T are powers of 1024. */
+bool text_to_bytes(const char *text, uint64_t *bytes);
+
 /* Adds to a fixed buffer, cutting what does not fit. */
 void text_append(char *text, size_t size, const char *format, ...) AUTOTUNE_PRINTF(3);
 

@@ -21,11 +21,16 @@ static void print_entry(const json_t *entry) {
                 json_format_pairs(json_object_get(entry, "baseline"), text, sizeof text));
     print_verdict(entry);
     if (is_finished(entry))
-        print_field("search", "%.0f trials in %.3g s, on the %s timer",
+        print_field("search", "%.0f trials in %.3g s, by the %s strategy, on the %s timer",
                     json_number_at(entry, "trials"), json_number_at(entry, "search_s"),
-                    json_text_at(entry, "timer"));
+                    json_text_at(entry, "strategy"), json_text_at(entry, "timer"));
     else
         print_field("search", "unfinished after %.0f trials", json_number_at(entry, "trials"));
+    double peak = json_number_at(entry, "peak_bytes") / (1 << 20);
+    double limit = json_number_at(entry, "memory_limit_bytes") / (1 << 20);
+    if (peak > 0)
+        print_field("memory", limit > 0 ? "%.1f MiB, of a limit of %.1f MiB" : "%.1f MiB", peak,
+                    limit);
     const char *label = "valid for";
     const char *name = NULL;
     json_t *version = NULL;

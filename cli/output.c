@@ -61,7 +61,7 @@ void print_verdict(const json_t *verdict) {
     else if (strcmp(check, "off") == 0)
         print_field("check", "%s", check);
     if (!json_is_true(json_object_get(verdict, "complete")))
-        print_field("note", "the budget ran out first; over twice as much will search again");
+        print_field("note", "the budget ran out first; a larger one will go on from here");
 }
 
 void table_add(table *self, const char *format, ...) {

@@ -7,17 +7,19 @@
 /* Kernel knobs have long names and seldom change, so a row shows only how they differ from the
  * first trial that had them. `seen` starts as the baseline. */
 static autotune_status print_trials(const json_t *trials, json_t *seen) {
-    table list = {.headings =
-                      (const char *[]){">#", "STATUS", ">STEP MS", "CHANGES", "REASON", NULL}};
+    table list = {.headings = (const char *[]){">#", "STATUS", ">STEP MS", ">PEAK MIB", "CHANGES",
+                                               "REASON", NULL}};
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
         json_t *config = json_object_get(trial, "config");
         double ms = json_number_at(trial, "step_ms");
+        double peak = json_number_at(trial, "peak_bytes");
         char changes[128];
         list.out_of_memory |= json_object_update_missing(seen, config) != 0;
         table_add(&list, "%.0f", json_number_at(trial, "number"));
         table_add(&list, "%s", json_text_at(trial, "status"));
         table_add(&list, ms > 0 ? "%.4g" : "-", ms);
+        table_add(&list, peak > 0 ? "%.1f" : "-", peak / (1 << 20));
         table_add(&list, "%s", describe_changes(config, seen, changes, sizeof changes));
         table_add(&list, "%s", json_text_at(trial, "reason"));
     }
@@ -47,9 +49,9 @@ const command trials_command = {
     .name = "trials",
     .operand = "ID",
     .summary = "show what lost or was rejected, and why",
-    .details = "Lists each configuration that an entry's search tried, with its status, its time\n"
-               "and the reason. CHANGES is how it differs from the baseline; --json gives every\n"
-               "knob and every sample.",
+    .details = "Lists each configuration that an entry's search tried, with its status, its time,\n"
+               "its peak memory and the reason. CHANGES is how it differs from the baseline;\n"
+               "--json gives every knob and every sample.",
     .example = "trials 1",
     .validate = cache_validate_id,
     .run = run,

@@ -23,6 +23,14 @@ bool db_is_writable(db *self);
 
 /* The newest finished entry for a key; one with these validators comes before any other. */
 autotune_status db_find_entry(db *self, const char *key, const json_t *validators, json_t **entry);
+/* The id of the latest search for an entry's key and validators that this executable left with
+ * more to do, unless a later one has finished. */
+autotune_status db_find_unfinished(db *self, const json_t *entry, const char *executable,
+                                   json_t **found);
+/* The id, signature, device and winner of the finished entries in an entry's family. */
+autotune_status db_list_family(db *self, const json_t *entry, json_t **relatives);
+/* An entry's trials, without their samples. */
+autotune_status db_list_costs(db *self, int64_t id, json_t **trials);
 autotune_status db_get_entry(db *self, int64_t id, json_t **entry);
 autotune_status db_list_entries(db *self, json_t **entries);
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials);
@@ -31,11 +39,10 @@ autotune_status db_knows_executable(db *self, int64_t id, const char *executable
 
 /* Writers. Each is one transaction. */
 
-autotune_status db_begin_entry(db *self, const json_t *entry, int64_t *id);
+autotune_status db_begin_entry(db *self, const json_t *entry, const char *executable, int64_t *id);
 autotune_status db_put_trials(db *self, int64_t id, const json_t *trials);
 /* Makes the entry the answer for its key and validators, in place of any earlier one. */
-autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict,
-                                const char *executable);
+autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict);
 autotune_status db_delete_entry(db *self, int64_t id);
 autotune_status db_add_executable(db *self, int64_t id, const char *executable);
 autotune_status db_note_miss(db *self, const json_t *entry);

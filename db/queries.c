@@ -6,8 +6,6 @@
 #define ENTRY_WITH_TRIAL_COUNT                                                                     \
     "SELECT *, (SELECT count(*) FROM trials WHERE entry = id) AS trials FROM entries "
 
-#define ADD_EXECUTABLE "INSERT OR IGNORE INTO executables VALUES (:id, :executable)"
-
 /* Parameters: a copy of `record`, if there is one, with an entry's id. */
 static json_t *with_id(const json_t *record, int64_t id) {
     return json_put(record ? json_copy((json_t *)record) : json_object(), "id", json_integer(id));
@@ -24,6 +22,31 @@ autotune_status db_find_entry(db *self, const char *key, const json_t *validator
                    json_pack("{ss sO}", "key", key, "validators", validators), entry);
 }
 
+autotune_status db_find_unfinished(db *self, const json_t *entry, const char *executable,
+                                   json_t **found) {
+    return sql_row(self,
+                   "SELECT id FROM entries JOIN executables ON entry = id WHERE key = :key AND "
+                   "validators = :validators AND executable = :executable AND complete IS NOT 1 "
+                   "AND EXISTS (SELECT 1 FROM trials WHERE entry = id AND number > 1) "
+                   "AND id >= (SELECT coalesce(max(id), 0) FROM entries WHERE key = :key AND "
+                   "validators = :validators AND state = 'done') ORDER BY id DESC LIMIT 1",
+                   with_executable(entry, 0, executable), found);
+}
+
+autotune_status db_list_family(db *self, const json_t *entry, json_t **relatives) {
+    return sql_run(self,
+                   "SELECT id, signature, device, config FROM entries WHERE family = :family AND "
+                   "state = 'done' ORDER BY model_hash = :model_hash DESC, id DESC LIMIT 256",
+                   json_incref((json_t *)entry), relatives);
+}
+
+autotune_status db_list_costs(db *self, int64_t id, json_t **trials) {
+    return sql_run(self,
+                   "SELECT config, status, reason, step_ms, peak_bytes FROM trials "
+                   "WHERE entry = :id ORDER BY number",
+                   with_id(NULL, id), trials);
+}
+
 autotune_status db_get_entry(db *self, int64_t id, json_t **entry) {
     return sql_row(self, ENTRY_WITH_TRIAL_COUNT "WHERE id = :id", with_id(NULL, id), entry);
 }
@@ -34,8 +57,8 @@ autotune_status db_list_entries(db *self, json_t **entries) {
 
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials) {
     return sql_run(self,
-                   "SELECT number, config, status, reason, started_s, step_ms, samples_ms "
-                   "FROM trials WHERE entry = :id ORDER BY number",
+                   "SELECT number, config, status, reason, inherited, started_s, step_ms, "
+                   "peak_bytes, samples_ms FROM trials WHERE entry = :id ORDER BY number",
                    with_id(NULL, id), trials);
 }
 
@@ -53,13 +76,16 @@ autotune_status db_knows_executable(db *self, int64_t id, const char *executable
     return AUTOTUNE_OK;
 }
 
-autotune_status db_begin_entry(db *self, const json_t *entry, int64_t *id) {
-    TRY(sql_run(self,
-                "INSERT INTO entries (key, state, signature, model_hash, device, ranks, space, "
-                "tolerances, validators, nested, timer, budget_s, baseline) "
-                "VALUES (:key, 'searching', :signature, :model_hash, :device, :ranks, :space, "
-                ":tolerances, :validators, :nested, :timer, :budget_s, :baseline)",
-                json_incref((json_t *)entry), NULL));
+autotune_status db_begin_entry(db *self, const json_t *entry, const char *executable, int64_t *id) {
+    static const char sql[] =
+        "INSERT INTO entries (key, state, signature, model_hash, family, device, ranks, space, "
+        "tolerances, memory_limit_bytes, validators, nested, timer, strategy, budget_s, baseline) "
+        "VALUES (:key, 'searching', :signature, :model_hash, :family, :device, :ranks, :space, "
+        ":tolerances, :memory_limit_bytes, :validators, :nested, :timer, :strategy, :budget_s, "
+        ":baseline);"
+        "INSERT INTO executables VALUES (last_insert_rowid(), :executable)";
+    TRY(sql_begin(self));
+    TRY(sql_end(self, sql_run(self, sql, with_executable(entry, 0, executable), NULL)));
     *id = sqlite3_last_insert_rowid(self->handle);
     return AUTOTUNE_OK;
 }
@@ -70,14 +96,14 @@ autotune_status db_put_trials(db *self, int64_t id, const json_t *trials) {
     for (size_t i = 0; i < json_array_size(trials) && status == AUTOTUNE_OK; i++)
         status = sql_run(self,
                          "INSERT OR REPLACE INTO trials (entry, number, config, status, reason, "
-                         "started_s, step_ms, samples_ms) VALUES (:id, :number, :config, :status, "
-                         ":reason, :started_s, :step_ms, :samples_ms)",
+                         "inherited, started_s, step_ms, peak_bytes, samples_ms) VALUES (:id, "
+                         ":number, :config, :status, :reason, :inherited, :started_s, :step_ms, "
+                         ":peak_bytes, :samples_ms)",
                          with_id(json_array_get(trials, i), id), NULL);
     return sql_end(self, status);
 }
 
-autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict,
-                                const char *executable) {
+autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict) {
     static const char sql[] =
         "DELETE FROM entries WHERE state = 'done' AND (key, validators) = "
         "(SELECT key, validators FROM entries WHERE id = :id);"
@@ -86,9 +112,9 @@ autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict,
         "best_ms = :best_ms, speedup = :speedup, speedup_ci = :speedup_ci, "
         "finalists = :finalists, search_s = :search_s, break_even_steps = :break_even_steps, "
         "complete = :complete, \"check\" = :check, check_note = :check_note, "
-        "checked_steps = :checked_steps WHERE id = :id;" ADD_EXECUTABLE;
+        "checked_steps = :checked_steps, peak_bytes = :peak_bytes WHERE id = :id";
     TRY(sql_begin(self));
-    return sql_end(self, sql_run(self, sql, with_executable(verdict, id, executable), NULL));
+    return sql_end(self, sql_run(self, sql, with_id(verdict, id), NULL));
 }
 
 autotune_status db_delete_entry(db *self, int64_t id) {
@@ -96,7 +122,8 @@ autotune_status db_delete_entry(db *self, int64_t id) {
 }
 
 autotune_status db_add_executable(db *self, int64_t id, const char *executable) {
-    return sql_run(self, ADD_EXECUTABLE, with_executable(NULL, id, executable), NULL);
+    return sql_run(self, "INSERT OR IGNORE INTO executables VALUES (:id, :executable)",
+                   with_executable(NULL, id, executable), NULL);
 }
 
 autotune_status db_note_miss(db *self, const json_t *entry) {

@@ -55,13 +55,21 @@ AUTOTUNE_API autotune_status autotune_space_add(autotune_space *space, const cha
 /* Allows only configurations for which a Python expression over the knobs is true. */
 AUTOTUNE_API autotune_status autotune_space_require(autotune_space *space, const char *rule);
 
+typedef struct autotune_config autotune_config;
+
+/* The same for a rule that only code can state. `allows` sees whole configurations that meet the
+ * expressions, many thousands of them, and must always give the same answer: 0 to forbid one.
+ * `name` stands for the code in the cache key, so change it when the rule changes. */
+AUTOTUNE_API autotune_status autotune_space_filter(autotune_space *space, const char *name,
+                                                   int (*allows)(void *user,
+                                                                 const autotune_config *config),
+                                                   void *user);
+
 /* Makes a knob exist only where an expression over earlier, unconditional knobs is true. */
 AUTOTUNE_API autotune_status autotune_space_when(autotune_space *space, const char *name,
                                                  const char *rule);
 
-/* Configurations. Valid only during the call to `apply`. */
-
-typedef struct autotune_config autotune_config;
+/* Configurations. One that is passed to a callback is valid only during the call. */
 
 /* A knob's value, or NULL if this configuration has no such knob. */
 AUTOTUNE_API const char *autotune_config_get(const autotune_config *config, const char *knob);
@@ -115,7 +123,7 @@ typedef struct autotune_workload {
     const char *version; /* when it changes, cached answers go stale */
     /* Asked about each knob before the trials, never on a cache hit: the values worth trying,
      * comma-separated and best first, or NULL for all. It may find out by searches of its own,
-     * which share this one's budget and cache. */
+     * which share this one's budget and cache. The baseline's value stays in the running. */
     const char *(*shortlist)(void *user, const char *knob);
 } autotune_workload;
 
@@ -149,6 +157,10 @@ typedef struct autotune_options {
     double atol, rtol;            /* if either is set: the tolerance of buffers without their own */
     int (*progress)(void *user, const autotune_progress *progress); /* not 0: cancel */
     void *progress_user;
+    const char *strategy; /* AUTOTUNE_STRATEGY; "auto". autotune/strategy.h lists them */
+    uint64_t seed;        /* of the strategy */
+    /* AUTOTUNE_MEMORY_LIMIT; none. Rejects a configuration with more bytes in use on the device. */
+    uint64_t memory_limit_bytes;
 } autotune_options;
 
 typedef struct autotune_result autotune_result;

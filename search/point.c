@@ -1,32 +1,33 @@
 #include "search/point.h"
 
 #include "base/text.h"
+#include "search/config.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Each takes a fraction of a second. */
-enum { COUNTING_EFFORT = 200000, FINDING_EFFORT = 2000000 };
+enum { SATISFYING_EFFORT = 200000 }; /* a fraction of a second */
 
 int *point_new(const autotune_space *space) {
     int *point = calloc(space->knob_count, sizeof *point);
-    if (!point)
+    if (point)
+        point_clear(space, point);
+    else
         autotune_set_error("out of memory for a configuration");
-    for (size_t k = 0; point && k < space->knob_count; k++)
-        point[k] = POINT_ABSENT;
     return point;
+}
+
+void point_clear(const autotune_space *space, int *point) {
+    for (size_t k = 0; k < space->knob_count; k++)
+        point[k] = POINT_ABSENT;
 }
 
 void point_copy(const autotune_space *space, int *to, const int *from) {
     memcpy(to, from, space->knob_count * sizeof *to);
 }
 
-bool point_equal(const autotune_space *space, const int *a, const int *b) {
-    return memcmp(a, b, space->knob_count * sizeof *a) == 0;
-}
-
-static autotune_status blame_point(const autotune_space *space, const expression *rule,
-                                   const int *point, autotune_status status) {
+static autotune_status blame_rule(const autotune_space *space, const expression *rule,
+                                  const int *point, autotune_status status) {
     char where[256] = "";
     for (size_t k = 0; k < space->knob_count; k++) {
         bool named = false;
@@ -37,6 +38,13 @@ static autotune_status blame_point(const autotune_space *space, const expression
                         space->knobs[k].name, space->knobs[k].values[point[k]]);
     }
     return space_blame(FAIL(status, "%s%s", autotune_last_error(), where), rule->source);
+}
+
+autotune_status point_blame(const autotune_space *space, const int *point, breach broken,
+                            autotune_status status) {
+    if (broken.rule)
+        return blame_rule(space, broken.rule, point, status);
+    return broken.filter ? FAIL_WITHIN(status, "filter '%.200s'", broken.filter->name) : status;
 }
 
 /* A rule about an absent knob holds. */
@@ -53,67 +61,54 @@ static autotune_status holds_at(const autotune_space *space, const expression *r
         space->scope[node->knob] = space->knobs[node->knob].meanings[point[node->knob]];
     }
     autotune_status status = expression_holds(rule, space->scope, holds);
-    return status == AUTOTUNE_OK ? status : blame_point(space, rule, point, status);
+    return status == AUTOTUNE_OK ? status : blame_rule(space, rule, point, status);
 }
 
-/* Judges the constraints that end at one knob. Those that end earlier can guard them. */
-static autotune_status find_broken(const autotune_space *space, const int *point, size_t last_knob,
-                                   const constraint **broken) {
-    *broken = NULL;
-    for (size_t i = 0; i < space->constraint_count && !*broken; i++) {
-        bool holds = true;
-        if (space->constraints[i].last_knob == (int)last_knob)
-            TRY(holds_at(space, &space->constraints[i].rule, point, &holds));
-        if (!holds)
-            *broken = &space->constraints[i];
-    }
+autotune_status point_has_knob(const autotune_space *space, const int *point, size_t knob_index,
+                               bool *present) {
+    const knob *asked = &space->knobs[knob_index];
+    if (!asked->shares_condition)
+        return holds_at(space, &asked->condition, point, present);
+    *present = point[knob_index - 1] != POINT_ABSENT;
     return AUTOTUNE_OK;
 }
 
-autotune_status point_settle(const autotune_space *space, int *point, const constraint **broken) {
-    *broken = NULL;
-    for (size_t k = 0; k < space->knob_count && !*broken; k++) {
+static breach judge_whole(const autotune_space *space, const int *point) {
+    const autotune_config config = {.space = space, .point = point};
+    for (size_t i = 0; i < space->filter_count; i++)
+        if (!space->filters[i].allows(space->filters[i].user, &config))
+            return (breach){.found = true, .filter = &space->filters[i]};
+    return (breach){.found = space->listed && !point_set_has(space->listed, point)};
+}
+
+/* A constraint is judged at its last knob, so those that end earlier can guard it. */
+autotune_status point_judge_knob(const autotune_space *space, const int *point, size_t knob_index,
+                                 breach *broken) {
+    *broken = (breach){0};
+    for (size_t i = 0; i < space->constraint_count && !broken->found; i++) {
+        bool holds = true;
+        if (space->constraints[i].last_knob == (int)knob_index)
+            TRY(holds_at(space, &space->constraints[i].rule, point, &holds));
+        if (!holds)
+            *broken = (breach){.found = true, .rule = &space->constraints[i].rule};
+    }
+    if (!broken->found && knob_index + 1 == space->knob_count)
+        *broken = judge_whole(space, point);
+    return AUTOTUNE_OK;
+}
+
+autotune_status point_settle(const autotune_space *space, int *point, breach *broken) {
+    *broken = (breach){0};
+    for (size_t k = 0; k < space->knob_count && !broken->found; k++) {
         bool present = true;
-        TRY(holds_at(space, &space->knobs[k].condition, point, &present));
+        TRY(point_has_knob(space, point, k, &present));
         if (!present)
             point[k] = POINT_ABSENT;
         else if (point[k] == POINT_ABSENT)
             point[k] = space->knobs[k].choices[0];
-        TRY(find_broken(space, point, k, broken));
+        TRY(point_judge_knob(space, point, k, broken));
     }
     return AUTOTUNE_OK;
-}
-
-static autotune_status replace_broken_baseline(point_walk *walk, const constraint *broken,
-                                               int *point) {
-    bool found = false;
-    TRY(point_walk_next(walk, &found));
-    if (found && walk->space->pinned) {
-        point_copy(walk->space, point, walk->point);
-        return AUTOTUNE_OK;
-    }
-    const char *problem = "the baseline, which is the first value of each knob, breaks it";
-    if (walk->finished)
-        problem = walk->space->pinned ? "the space is empty: no configuration meets all the "
-                                        "constraints and pins"
-                                      : "the space is empty: no configuration meets all the "
-                                        "constraints";
-    return blame_point(walk->space, &broken->rule, point, INVALID("%s", problem));
-}
-
-autotune_status point_baseline(const autotune_space *space, int *point) {
-    for (size_t k = 0; k < space->knob_count; k++)
-        point[k] = POINT_ABSENT;
-    const constraint *broken = NULL;
-    TRY(point_settle(space, point, &broken));
-    if (!broken)
-        return AUTOTUNE_OK;
-    point_walk walk;
-    autotune_status status = point_walk_start(&walk, space, FINDING_EFFORT);
-    if (status == AUTOTUNE_OK)
-        status = replace_broken_baseline(&walk, broken, point);
-    point_walk_free(&walk);
-    return status;
 }
 
 /* Tries each choice of the knobs that a rule names, from its node `first` on. */
@@ -139,7 +134,7 @@ autotune_status point_can_hold(const autotune_space *space, size_t knob_index, b
     int *point = point_new(space);
     if (!point)
         return AUTOTUNE_ERROR_MEMORY;
-    size_t effort = COUNTING_EFFORT;
+    size_t effort = SATISFYING_EFFORT;
     *possible = false;
     autotune_status status =
         satisfy(space, &space->knobs[knob_index].condition, 0, point, &effort, possible);
@@ -156,68 +151,25 @@ json_t *point_to_json(const autotune_space *space, const int *point) {
     return config;
 }
 
-bool point_from_json(const autotune_space *space, const json_t *config, int *point) {
-    size_t present_count = 0;
+void point_borrow(const autotune_space *space, const json_t *config, int *point) {
     for (size_t k = 0; k < space->knob_count; k++) {
         const knob *at = &space->knobs[k];
+        int named = knob_find_value(at, json_text_at(config, at->name));
+        point[k] = knob_find_choice(at, named) < 0 ? POINT_ABSENT : named;
+    }
+}
+
+bool point_from_json(const autotune_space *space, const json_t *config, int *point) {
+    size_t present_count = 0;
+    point_borrow(space, config, point);
+    for (size_t k = 0; k < space->knob_count; k++) {
         bool present = true;
-        const constraint *broken = NULL;
-        if (holds_at(space, &at->condition, point, &present) != AUTOTUNE_OK)
-            return false;
-        point[k] = present ? knob_find_value(at, json_text_at(config, at->name)) : POINT_ABSENT;
-        if ((present && knob_find_choice(at, point[k]) < 0) ||
-            find_broken(space, point, k, &broken) != AUTOTUNE_OK || broken)
+        breach broken;
+        if (point_has_knob(space, point, k, &present) != AUTOTUNE_OK ||
+            present != (point[k] != POINT_ABSENT) ||
+            point_judge_knob(space, point, k, &broken) != AUTOTUNE_OK || broken.found)
             return false;
         present_count += present;
     }
     return present_count == json_object_size(config);
-}
-
-autotune_status point_walk_start(point_walk *walk, const autotune_space *space, size_t effort) {
-    *walk = (point_walk){.space = space, .effort_left = effort};
-    walk->point = point_new(space);
-    walk->positions = calloc(space->knob_count, sizeof *walk->positions);
-    return walk->point && walk->positions ? AUTOTUNE_OK : OUT_OF_MEMORY("a configuration");
-}
-
-autotune_status point_walk_next(point_walk *walk, bool *found) {
-    const autotune_space *space = walk->space;
-    size_t k = walk->started ? space->knob_count - 1 : 0;
-    walk->started = true;
-    *found = false;
-    for (; !*found && !walk->finished && walk->effort_left; walk->effort_left--) {
-        const knob *at = &space->knobs[k];
-        bool present = true;
-        TRY(holds_at(space, &at->condition, walk->point, &present));
-        if ((size_t)walk->positions[k] == (present ? at->choice_count : 1)) {
-            walk->positions[k] = 0;
-            walk->finished = k-- == 0;
-            continue;
-        }
-        walk->point[k] = present ? at->choices[walk->positions[k]] : POINT_ABSENT;
-        walk->positions[k]++;
-        const constraint *broken = NULL;
-        TRY(find_broken(space, walk->point, k, &broken));
-        if (!broken)
-            *found = ++k == space->knob_count;
-    }
-    return AUTOTUNE_OK;
-}
-
-void point_walk_free(point_walk *walk) {
-    free(walk->point);
-    free(walk->positions);
-    *walk = (point_walk){0};
-}
-
-autotune_status point_count(const autotune_space *space, size_t *count) {
-    point_walk walk;
-    autotune_status status = point_walk_start(&walk, space, COUNTING_EFFORT);
-    *count = 0;
-    for (bool found = true; found && status == AUTOTUNE_OK; *count += found)
-        status = point_walk_next(&walk, &found);
-    if (!walk.finished)
-        *count = SIZE_MAX;
-    point_walk_free(&walk);
-    return status;
 }

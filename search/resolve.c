@@ -57,6 +57,8 @@ static autotune_status bind_condition(autotune_space *space, int index) {
             (node->knob >= index || space->knobs[node->knob].condition.source))
             return INVALID("knob '%s' depends on '%s', which is not an earlier, unconditional knob",
                            space->knobs[index].name, node->text);
+    const char *previous = index ? space->knobs[index - 1].condition.source : NULL;
+    space->knobs[index].shares_condition = previous && strcmp(previous, rule->source) == 0;
     return AUTOTUNE_OK;
 }
 
@@ -101,6 +103,10 @@ static autotune_status fill_resolved(autotune_space *space, const autotune_space
         TRY(autotune_space_require(space, declared->constraints[i].rule.source));
         TRY(bind_names(space, &space->constraints[i].rule, &space->constraints[i].last_knob));
     }
+    for (size_t i = 0; i < declared->filter_count; i++) {
+        const filter *each = &declared->filters[i];
+        TRY(autotune_space_filter(space, each->name, each->allows, each->user));
+    }
     for (size_t i = 0; i < space->knob_count; i++) {
         TRY(interpret_values(&space->knobs[i]));
         if (space->knobs[i].condition.source)
@@ -129,20 +135,29 @@ autotune_status space_resolve(const autotune_space *declared, const char *pins,
     return status;
 }
 
-/* Moves the named values to the front and drops the others. Pins and bans have the last word. */
+/* Moves a value behind the `kept` first choices, unless it is among them, or pinned or banned out.
+ */
+static void keep_choice(knob *target, int value_index, size_t *kept) {
+    int position = knob_find_choice(target, value_index);
+    if (position < (int)*kept)
+        return;
+    target->choices[position] = target->choices[*kept];
+    target->choices[(*kept)++] = value_index;
+}
+
 static autotune_status keep_shortlist(knob *target, char *list) {
+    int baseline = target->choices[0];
     size_t kept = 0;
     while (list) {
         int named = 0;
         TRY(knob_need_value(target, text_next_item(&list), &named));
-        int position = knob_find_choice(target, named);
-        if (position >= (int)kept) {
-            target->choices[position] = target->choices[kept];
-            target->choices[kept++] = named;
-        }
+        keep_choice(target, named, &kept);
     }
-    if (kept)
-        target->choice_count = kept;
+    if (kept == 0)
+        return AUTOTUNE_OK;
+    keep_choice(target, baseline, &kept);
+    target->choice_count = kept;
+    target->shortlisted = true;
     return AUTOTUNE_OK;
 }
 
@@ -168,5 +183,8 @@ json_t *space_to_json(const autotune_space *space) {
         knobs = json_push(knobs, knob_to_json(&space->knobs[i]));
     for (size_t i = 0; i < space->constraint_count; i++)
         constraints = json_push(constraints, json_string(space->constraints[i].rule.source));
-    return json_pack("{so so}", "knobs", knobs, "constraints", constraints);
+    json_t *filters = json_array();
+    for (size_t i = 0; i < space->filter_count; i++)
+        filters = json_push(filters, json_string(space->filters[i].name));
+    return json_pack("{so so so}", "knobs", knobs, "constraints", constraints, "filters", filters);
 }

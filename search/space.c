@@ -33,6 +33,9 @@ void autotune_space_free(autotune_space *space) {
         knob_free(&space->knobs[i]);
     for (size_t i = 0; i < space->constraint_count; i++)
         expression_free(&space->constraints[i].rule);
+    for (size_t i = 0; i < space->filter_count; i++)
+        free(space->filters[i].name);
+    free(space->filters);
     free(space->knobs);
     free(space->constraints);
     free(space->scope);
@@ -152,6 +155,21 @@ static autotune_status add_constraint(autotune_space *space, const char *source)
     return slot ? read_expression(&slot->rule, source) : OUT_OF_MEMORY("a constraint");
 }
 
+static autotune_status add_filter(autotune_space *space, const char *name, filter wanted) {
+    if (!name || !*name || !text_is_utf8(name))
+        return INVALID("filter %zu needs a name, in UTF-8", space->filter_count + 1);
+    if (!wanted.allows)
+        return INVALID("filter '%s' has no function", name);
+    wanted.name = strdup(name);
+    filter *slot = wanted.name ? ARRAY_PUSH(space->filters, space->filter_count) : NULL;
+    if (!slot) {
+        free(wanted.name);
+        return OUT_OF_MEMORY("a filter");
+    }
+    *slot = wanted;
+    return AUTOTUNE_OK;
+}
+
 static autotune_status add_condition(autotune_space *space, const char *name, const char *source) {
     knob *target = NULL;
     TRY(space_need_knob(space, name ? name : "", &target));
@@ -166,6 +184,13 @@ autotune_status autotune_space_add(autotune_space *space, const char *name, cons
 
 autotune_status autotune_space_require(autotune_space *space, const char *rule) {
     return space ? error_keep(&space->error, add_constraint(space, rule)) : NO_SPACE();
+}
+
+autotune_status autotune_space_filter(autotune_space *space, const char *name,
+                                      int (*allows)(void *user, const autotune_config *config),
+                                      void *user) {
+    filter wanted = {.allows = allows, .user = user};
+    return space ? error_keep(&space->error, add_filter(space, name, wanted)) : NO_SPACE();
 }
 
 autotune_status autotune_space_when(autotune_space *space, const char *name, const char *rule) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "search/expression.h"
+#include "search/point_set.h"
 
 enum { SPACE_MOST_KNOBS = 4096, KNOB_MOST_VALUES = 4096 };
 
@@ -15,7 +16,10 @@ typedef struct knob {
     value *meanings; /* the values as expressions see them, once resolved */
     int *choices;    /* the values left by pins, bans and shortlists, in the order to try them */
     size_t choice_count;
-    expression condition; /* without a source: the knob always exists */
+    expression condition;  /* without a source: the knob always exists */
+    bool shares_condition; /* with the knob before it, as a model's per-op knobs do */
+    bool shortlisted;
+    double alone_ms; /* what its op takes when it runs alone; 0 if unknown */
 } knob;
 
 typedef struct constraint {
@@ -23,11 +27,20 @@ typedef struct constraint {
     int last_knob; /* it can be judged once this knob has a value */
 } constraint;
 
+typedef struct filter {
+    char *name;
+    int (*allows)(void *user, const autotune_config *config);
+    void *user;
+} filter;
+
 struct autotune_space {
     knob *knobs;
     size_t knob_count;
     constraint *constraints;
     size_t constraint_count;
+    filter *filters;
+    size_t filter_count;
+    const point_set *listed; /* of a recorded space: the only valid points. Borrowed */
     bool pinned;
     value *scope; /* where a resolved space evaluates its expressions */
     kept_error error;
@@ -49,7 +62,8 @@ autotune_status space_blame(autotune_status status, const char *source);
 autotune_status space_resolve(const autotune_space *declared, const char *pins,
                               autotune_space **resolved);
 
-/* Narrows a resolved knob's choices to comma-separated values, unless that would leave none. */
+/* Narrows a resolved knob's choices to comma-separated values. Its first choice stays, as the last,
+ * since what wins alone may lose in the step. */
 autotune_status knob_shortlist(knob *self, const char *values);
 
 /* The knobs with their choices, and the constraints: part of the cache key. NULL without memory. */

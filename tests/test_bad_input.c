@@ -64,11 +64,11 @@ Test(bad_input, pins) {
 }
 
 Test(bad_input, environment) {
-    const char *const cases[][2] = {{"AUTOTUNE_MODE", "fast"},
-                                    {"AUTOTUNE_BUDGET", "1m"},
-                                    {"AUTOTUNE_BUDGET", "-1"},
-                                    {"AUTOTUNE_TRIAL_TIMEOUT", "nan"},
-                                    {"AUTOTUNE_LOG", "loud"}};
+    const char *const cases[][2] = {
+        {"AUTOTUNE_MODE", "fast"},     {"AUTOTUNE_BUDGET", "1m"},
+        {"AUTOTUNE_BUDGET", "-1"},     {"AUTOTUNE_TRIAL_TIMEOUT", "nan"},
+        {"AUTOTUNE_STRATEGY", "luck"}, {"AUTOTUNE_MEMORY_LIMIT", "plenty"},
+        {"AUTOTUNE_LOG", "loud"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         setenv(cases[i][0], cases[i][1], 1);
         EXPECT_REFUSED(toy_start("0,1"), cases[i][0]);

@@ -1,7 +1,7 @@
 /* Constraints mean what they mean in Python. */
 #include "base/array.h"
 #include "base/random.h"
-#include "search/point.h"
+#include "search/walk.h"
 #include "tests/support/sandbox.h"
 
 #include <string.h>
@@ -12,7 +12,7 @@ static autotune_status count_points(autotune_space *declared, size_t *count) {
     autotune_space *space = NULL;
     autotune_status status = space_resolve(declared, NULL, &space);
     if (status == AUTOTUNE_OK)
-        status = point_count(space, count);
+        status = walk_count(space, count);
     autotune_space_free(space);
     autotune_space_free(declared);
     return status;

@@ -79,7 +79,7 @@ Test(programs, inspect_and_trials_explain_a_search) {
     EXPECT_CONTAINS(entry, "2.000x (95% confidence: 2.000x to 2.000x)");
     EXPECT_CONTAINS(entry, "pays for itself after");
     EXPECT_CONTAINS(run("bin/autotune-db trials 1", 0).out,
-                    "wrong         -  a=8         step 1: output 'gradient': element 3 is NaN");
+                    "a=8         step 1: output 'gradient': element 3 is NaN");
     json_t *listed = json_array_get(run_json("bin/autotune-db inspect --json"), 0);
     expect_keys(listed, "id signature device config speedup");
     cr_expect_str_eq(json_text_at(listed, "signature"), t->work.signature);

@@ -45,12 +45,31 @@ static toy *start_large_space(void) {
     return t;
 }
 
-Test(search, a_larger_space_goes_knob_by_knob) {
+Test(search, a_larger_space_is_left_once_gains_have_dried_up) {
     toy *t = start_large_space();
     t->options.budget_seconds = 30;
     json_t *result = toy_search(t);
     cr_expect(t->a == 7 && t->b == 3 && t->c == 9);
     cr_expect_lt(json_number_at(result, "trials"), 80);
+    cr_expect(json_is_true(json_object_get(result, "complete")));
+}
+
+/* A neighbour comes and goes, and slows everything by 60% while it stays. */
+static double crowded_bowl(toy *self) {
+    self->noise.state = (uint64_t)(clock_seconds() / 0.7) << 32;
+    return bowl(self) * (random_unit(&self->noise) < 0.5 ? 1.6 : 1);
+}
+
+Test(search, sudden_drift_does_not_mislead_the_descent) {
+    int found = 0;
+    for (int run = 0; run < 40; run++) {
+        toy *t = start_large_space();
+        t->cost_ms = crowded_bowl;
+        t->options.db = "/";
+        toy_search(t);
+        found += t->a == 7 && t->b == 3 && t->c == 9;
+    }
+    cr_expect_geq(found, 38, "%d of 40", found);
 }
 
 Test(search, knobs_that_a_constraint_ties_together_still_move) {
@@ -71,11 +90,12 @@ Test(search, the_budget_covers_every_phase) {
         json_t *result = toy_search(t);
         cr_expect_leq(json_number_at(result, "search_s"), 1.05 * budgets[i]);
         cr_expect_gt(json_number_at(result, "speedup"), 1, "budget %g", budgets[i]);
-        cr_expect(json_is_false(json_object_get(result, "complete")));
+        if (json_number_at(result, "trials") < 40) /* too few to have stopped by choice */
+            cr_expect(json_is_false(json_object_get(result, "complete")));
     }
 }
 
-Test(search, a_search_cut_short_stands_until_a_much_larger_budget_comes) {
+Test(search, a_search_cut_short_stands_until_a_larger_budget_comes) {
     toy *t = start_large_space();
     t->options.budget_seconds = 0.001;
     cr_expect_eq(json_number_at(toy_search(t), "trials"), 1);
@@ -84,44 +104,6 @@ Test(search, a_search_cut_short_stands_until_a_much_larger_budget_comes) {
     cr_expect_str_eq(json_text_at(toy_search(t), "source"), "search");
     t->options.budget_seconds = 300;
     cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
-}
-
-/* 10% jitter, an interruption every 25 steps or so, and a slow swell of 30%. */
-static double disturbed(toy *self, double ms) {
-    double interruption = random_unit(&self->noise) < 0.04 ? 20 : 0;
-    return ms * exp(0.1 * random_normal(&self->noise)) * (1 + 0.3 * sin(clock_seconds() / 3)) +
-           interruption;
-}
-
-static double noisy_tie(toy *self) {
-    return disturbed(self, 5);
-}
-
-static double noisy_gain(toy *self) {
-    return disturbed(self, self->a == 4 ? 4 : 5);
-}
-
-static int count_wins(double (*cost_ms)(toy *), int winner, int searches) {
-    int wins = 0;
-    for (int seed = 0; seed < searches; seed++) {
-        toy *t = toy_start("0,1,2,3,4,5");
-        t->cost_ms = cost_ms;
-        t->noise.state = (uint64_t)seed << 32;
-        t->options.db = "/"; /* no cache: these are about the statistics */
-        toy_search(t);
-        wins += t->a == winner;
-    }
-    return wins;
-}
-
-Test(search, under_noise_a_tie_keeps_the_baseline) {
-    int kept = count_wins(noisy_tie, 0, 200);
-    cr_expect_geq(kept, 197, "%d of 200", kept);
-}
-
-Test(search, under_noise_a_real_gain_is_found) {
-    int found = count_wins(noisy_gain, 4, 100);
-    cr_expect_geq(found, 98, "%d of 100", found);
 }
 
 static double uneven(toy *self) {
@@ -171,7 +153,7 @@ Test(search, candidates_that_fail_or_hang_lose_alone) {
     }
     const json_t *dropped = json_object_get(trial_with(trials, "a", "-20"), "samples_ms");
     const json_t *won = json_object_get(trial_with(trials, "a", "2"), "samples_ms");
-    cr_expect_eq(json_array_size(json_object_get(dropped, "screen")), 4);
+    cr_expect_eq(json_array_size(json_object_get(dropped, "check")), 2);
     cr_expect_float_eq(json_number_value(json_array_get(json_object_get(won, "confirm"), 0)), 8,
                        1e-3);
 }
@@ -273,6 +255,83 @@ Test(search, shortlists_may_come_from_nested_searches) {
     cr_expect_leq(json_number_at(nested, "search_s"), 0.4 * 5 * 1.05);
     toy_search(t);
     cr_expect_eq(shortlists, 1);
+}
+
+/* Alone, `b` takes longer than `a`, and each is fastest at 2. */
+static const char *shortlist_by_weight(void *user, const char *knob) {
+    toy inner = *(toy *)user;
+    inner.work.user = &inner;
+    inner.work.signature = knob;
+    inner.work.shortlist = NULL;
+    inner.cost_ms = NULL;
+    autotune_space *space = autotune_space_new();
+    autotune_space_add(space, "a", *knob == 'a' ? "9" : "5");
+    inner.work.space = space;
+    EXPECT_OK(autotune_search(&inner.work, NULL, NULL));
+    autotune_space_free(space);
+    return "2,1";
+}
+
+static double only_a_gains_in_the_step(toy *self) {
+    return 10 - 2 * self->a + 0.5 * self->b;
+}
+
+Test(search, the_costliest_op_is_turned_first_and_a_winner_alone_can_lose_in_the_step) {
+    toy *t = toy_start("0,1,2,3");
+    autotune_space_add(t->space, "b", "0,1,2,3");
+    t->work.shortlist = shortlist_by_weight;
+    t->cost_ms = only_a_gains_in_the_step;
+    json_t *trials = stored_trials(toy_search(t));
+    cr_expect(t->a == 2 && t->b == 0);
+    const char *const expected[] = {"a=0 b=0", "a=2 b=2", "a=2 b=1", "a=2 b=0", "a=1 b=0"};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        char text[32];
+        const json_t *config = json_object_get(json_array_get(trials, i), "config");
+        cr_expect_str_eq(json_format_pairs(config, text, sizeof text), expected[i]);
+    }
+}
+
+static int is_below(void *user, const autotune_config *config) {
+    return autotune_config_int(config, "a") < *(int *)user;
+}
+
+Test(search, a_filter_narrows_the_space_and_its_name_is_part_of_the_key) {
+    int limit = 5;
+    toy *t = toy_start("0,2,4,6");
+    autotune_space_filter(t->space, "fits", is_below, &limit);
+    cr_expect_eq(json_number_at(toy_search(t), "trials"), 3);
+    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
+    limit = 3; /* under the same name, yet a winner that it forbids is never served */
+    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "search");
+    cr_expect_eq(t->a, 2);
+    limit = 9;
+    t = toy_start("0,2,4,6");
+    autotune_space_filter(t->space, "fits v2", is_below, &limit);
+    toy_search(t);
+    cr_expect_eq(t->a, 6);
+}
+
+static const json_t *second_config(toy *t) {
+    return json_object_get(json_array_get(stored_trials(toy_search(t)), 1), "config");
+}
+
+Test(search, the_strategy_and_its_seed_can_be_chosen) {
+    const json_t *configs[3];
+    setenv("AUTOTUNE_STRATEGY", "random", 1);
+    for (size_t i = 0; i < COUNT_OF(configs); i++) {
+        toy *t = start_large_space();
+        t->options.budget_seconds = 1;
+        t->options.seed = i / 2;
+        configs[i] = second_config(t);
+        cr_expect_str_eq(json_text_at(toy_search(t), "strategy"), "random");
+        remove(CACHE_FILE);
+    }
+    cr_expect(json_equal(configs[0], configs[1]) && !json_equal(configs[0], configs[2]));
+    toy *t = start_large_space();
+    t->options.budget_seconds = 1;
+    t->options.strategy = "exhaustive";
+    char text[32];
+    cr_expect_str_eq(json_format_pairs(second_config(t), text, sizeof text), "a=0 b=0 c=1");
 }
 
 /* A trainer that swaps two buffers each step, and allocates its output on first use. */

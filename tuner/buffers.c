@@ -10,6 +10,13 @@ size_t buffer_size(const buffer *self) {
     return self->count * element_size(self->type);
 }
 
+size_t buffer_set_size(const buffer_set *set) {
+    size_t size = 0;
+    for (size_t i = 0; i < set->count; i++)
+        size += buffer_size(&set->items[i]);
+    return size;
+}
+
 autotune_status buffer_set_add(buffer_set *set, const buffer *item) {
     char *name = strdup(item->name);
     buffer *slot = name ? ARRAY_PUSH(set->items, set->count) : NULL;

@@ -32,6 +32,7 @@ struct autotune_buffers {
 };
 
 size_t buffer_size(const buffer *self);
+size_t buffer_set_size(const buffer_set *set);
 
 /* Appends a copy of the description, with a name of its own. */
 autotune_status buffer_set_add(buffer_set *set, const buffer *item);

@@ -1,261 +1,272 @@
-/* confirm.c - from many rough times to one verdict. The best candidates run a short heat against
- * the baseline; the best of the heat run the final, whose fresh samples alone decide. Contenders
- * take turns, so that drift falls on all alike. */
+/* confirm.c - from many rough times to one verdict. The heat picks a champion, and the champion
+ * runs the final against the baseline. The final's fresh samples alone decide, and since they had
+ * no part in the choice, the speedup that they show is not flattered by it. */
 #include "tuner/search.h"
 
 #include "base/array.h"
-#include "base/clock.h"
-#include "tuner/snapshot.h"
+#include "tuner/duel.h"
+#include "tuner/heat.h"
+#include "tuner/timing.h"
 
 #include <stdlib.h>
 
-enum {
-    HEAT_SIZE = 8, /* with the baseline */
-    HEAT_ROUNDS = 3,
-    FINAL_SIZE = 3, /* with the baseline */
-    FEWEST_ROUNDS = 4,
-    USUAL_ROUNDS = 16,
-    LONG_CHECK_PASSES = 40 /* its reference, its probes and a finalist or two, in timing passes */
-};
+enum { USUAL_ROUNDS = 16, MOST_PLANNED_ROUNDS = MOST_BLOCKS / 2, MOST_FINALS = 3 };
 
 static const double smallest_gain = 1.01; /* below it, a lucky alignment explains as much */
-static const double within_reach = 1.5;   /* of the leader's cost */
-static const double worth_a_heat = 2;
-static const double most_of_budget = 0.35;
+static const double within_reach = 1.25;  /* of the baseline's cost */
+static const double upset = 1.1; /* a champion that is this far behind another after the final */
 
-/* The baseline runs in the first lane. */
-typedef struct race {
-    const char *phase;
-    size_t lanes[HEAT_SIZE];
-    series samples[HEAT_SIZE];
-    size_t size;
-} race;
+/* The two take turns, so that drift falls on both alike. */
+typedef struct final {
+    size_t lanes[2]; /* the baseline, and the champion */
+    series samples[2];
+} final;
 
-double search_confirmation_seconds(const search *self, bool least) {
-    double pass = self->trials[BASELINE].pass_seconds;
-    double needed = FEWEST_ROUNDS * 2 * pass;
-    double wanted =
-        (HEAT_SIZE * HEAT_ROUNDS + FINAL_SIZE * USUAL_ROUNDS + LONG_CHECK_PASSES) * pass;
-    if (least)
-        return needed;
-    return fmax(needed, fmin(wanted, most_of_budget * (self->deadline - self->began)));
+static double round_seconds(const search *self, size_t champion) {
+    size_t length = self->sampling.confirm_length;
+    return search_pass_seconds(self, BASELINE, length) +
+           search_pass_seconds(self, champion, length);
 }
 
-static bool is_entered(const race *field, size_t index) {
-    for (size_t lane = 0; lane < field->size; lane++)
-        if (field->lanes[lane] == index)
-            return true;
-    return false;
+/* Enough to show the expected gain at six standard errors. Fixing the number beforehand keeps the
+ * interval honest. */
+static size_t planned_rounds(const search *self, size_t champion) {
+    double gain = log(self->trials[BASELINE].cost_ms / self->trials[champion].cost_ms);
+    double root = 6 * 1.6 * duel_block_noise(self) / fmax(0.8 * gain, 0.01);
+    return (size_t)fmin(fmax(root * root, USUAL_ROUNDS), MOST_PLANNED_ROUNDS);
 }
 
-/* Those who ran the heat are ranked by it, ahead of those who did not. */
-static bool ranks_before(const trial *a, const trial *b) {
-    return a->speedup != b->speedup ? a->speedup > b->speedup : a->cost_ms < b->cost_ms;
+static size_t affordable_rounds(const search *self, size_t champion, size_t wanted) {
+    double rounds = 0.95 * search_seconds_left(self) / round_seconds(self, champion);
+    return (size_t)fmax(0, fmin(rounds, (double)wanted));
 }
 
-/* The best sound candidate that is not in the race, or BASELINE. */
-static size_t next_best(const search *self, const race *field) {
+static bool has_run_final(const trial *each) {
+    return json_object_get(each->samples, "confirm") != NULL;
+}
+
+/* The best sound candidate that has yet to run a final and could win one, or BASELINE. Of many
+ * rough costs the lowest is mostly luck, so doubt counts against a candidate. */
+static size_t next_champion(const search *self) {
     size_t best = BASELINE;
-    for (size_t i = 1; i < self->trial_count; i++)
-        if (trial_is_sound(&self->trials[i]) && !is_entered(field, i) &&
-            (best == BASELINE || ranks_before(&self->trials[i], &self->trials[best])))
+    double reach_ms = search_fits_memory(self, BASELINE)
+                          ? within_reach * self->trials[BASELINE].cost_ms
+                          : INFINITY;
+    double to_beat = INFINITY;
+    for (size_t i = 1; i < self->trial_count; i++) {
+        const trial *each = &self->trials[i];
+        double cost_ms = each->cost_ms * exp(each->raced ? each->doubt : 3 * each->doubt);
+        if (trial_is_sound(each) && !has_run_final(each) && each->cost_ms < reach_ms &&
+            cost_ms < to_beat) {
+            to_beat = cost_ms;
             best = i;
-    return best;
-}
-
-static double round_seconds(const search *self, const race *field) {
-    double seconds = 0;
-    for (size_t lane = 0; lane < field->size; lane++)
-        seconds += self->trials[field->lanes[lane]].pass_seconds;
-    return seconds;
-}
-
-static bool is_running(const search *self, const race *field, size_t lane) {
-    return trial_is_sound(&self->trials[field->lanes[lane]]);
-}
-
-static autotune_status run_lane(search *self, race *field, size_t lane) {
-    size_t index = field->lanes[lane];
-    TRY(search_time_pass(self, index, INFINITY, &field->samples[lane]));
-    return trial_add_samples(&self->trials[index], field->phase, &field->samples[lane]);
-}
-
-static autotune_status run_rounds(search *self, race *field, size_t rounds) {
-    for (size_t round = 0; round < rounds; round++) {
-        for (size_t turn = 0; turn < field->size; turn++) {
-            size_t lane = round % 2 ? field->size - 1 - turn : turn;
-            if (is_running(self, field, lane))
-                TRY(search_absorb_failure(self, field->lanes[lane], run_lane(self, field, lane)));
         }
-        TRY(search_report(self, "confirm"));
-    }
-    return AUTOTUNE_OK;
-}
-
-static comparison lane_outcome(const race *field, size_t lane) {
-    return statistics_compare(&field->samples[0], &field->samples[lane]);
-}
-
-/* Notes each finisher's speedup and cost, and returns the lane of the fastest candidate, or 0. */
-static size_t record_places(search *self, const race *field) {
-    size_t best = 0;
-    for (size_t lane = 0; lane < field->size; lane++) {
-        if (!is_running(self, field, lane))
-            continue;
-        trial *finisher = &self->trials[field->lanes[lane]];
-        finisher->speedup = lane_outcome(field, lane).speedup;
-        finisher->cost_ms = self->trials[BASELINE].cost_ms / finisher->speedup;
-        if (best == 0 || finisher->speedup > self->trials[field->lanes[best]].speedup)
-            best = lane;
     }
     return best;
-}
-
-static autotune_status run_heat(search *self, race *field) {
-    *field = (race){.phase = "heat", .size = 1};
-    double reach_ms = worth_a_heat * self->trials[search_leader(self)].cost_ms;
-    while (field->size < HEAT_SIZE) {
-        size_t next = next_best(self, field);
-        double seconds = round_seconds(self, field) + self->trials[next].pass_seconds;
-        if (next == BASELINE || self->trials[next].cost_ms > reach_ms ||
-            HEAT_ROUNDS * seconds > search_seconds_left(self) / 3)
-            break;
-        field->lanes[field->size++] = next;
-    }
-    if (field->size <= FINAL_SIZE)
-        return AUTOTUNE_OK;
-    TRY(run_rounds(self, field, HEAT_ROUNDS));
-    record_places(self, field);
-    return AUTOTUNE_OK;
 }
 
 /* Swaps the checker for one that looks further, if there is time and anything can build up. A
  * baseline that diverges on its two batches cannot be followed that far, which is no fault. */
-static autotune_status open_long_check(search *self) {
-    double pass = self->trials[BASELINE].pass_seconds;
-    double seconds = LONG_CHECK_PASSES * pass;
-    checker_close(&self->checker);
-    if (self->settings.skip_check || self->sampling.block_length < LONGEST_BLOCK ||
-        self->run.saved.count == 0 ||
-        seconds + FEWEST_ROUNDS * FINAL_SIZE * pass > search_seconds_left(self))
+static autotune_status open_long_check(search *self, size_t champion) {
+    double seconds = LONG_CHECK_PASSES * search_pass_seconds(self, BASELINE, LONGEST_BLOCK);
+    if (self->settings.skip_check || !self->sampling.ample || self->run.saved.count == 0 ||
+        seconds + 2 * FEWEST_ROUNDS * round_seconds(self, champion) > search_seconds_left(self))
         return AUTOTUNE_OK;
+    checker_close(&self->checker);
     runner_limit_time(&self->run, 0);
     autotune_status status = checker_open(&self->checker, &self->run, long_schedule, seconds / 3);
-    if (status == AUTOTUNE_ERROR_WORKLOAD)
+    if (status != AUTOTUNE_OK)
         checker_close(&self->checker);
     return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
 }
 
-static bool can_join_final(const search *self, const race *field, size_t index) {
-    const trial *candidate = &self->trials[index];
-    double seconds = round_seconds(self, field) + candidate->pass_seconds;
-    if (index == BASELINE || candidate->cost_ms > within_reach * self->trials[BASELINE].cost_ms)
-        return false;
-    return field->size == 1 ||
-           (2 * FEWEST_ROUNDS * seconds < search_seconds_left(self) &&
-            candidate->cost_ms < within_reach * self->trials[field->lanes[1]].cost_ms);
+/* Checks it as far as the checker now looks, which an inherited trial has not been at all. */
+static autotune_status vet(search *self, size_t champion) {
+    trial *vetted = &self->trials[champion];
+    if (self->settings.skip_check || (vetted->checked_steps && !self->checker.run))
+        return AUTOTUNE_OK;
+    TRY(search_absorb_failure(self, BASELINE, search_open_checker(self)));
+    if (vetted->checked_steps >= self->checker.truth.plan.steps[CHECKPOINTS - 1])
+        return AUTOTUNE_OK;
+    return search_absorb_failure(self, champion, search_check(self, champion));
 }
 
-static autotune_status choose_finalists(search *self, race *field) {
-    *field = (race){.phase = "confirm", .size = 1};
-    if (can_join_final(self, field, next_best(self, field)))
-        TRY(open_long_check(self));
-    while (field->size < FINAL_SIZE) {
-        size_t next = next_best(self, field);
-        if (!can_join_final(self, field, next))
-            break;
-        if (self->checker.run && search_seconds_left(self) <= 0) {
-            self->cut_short = true; /* its rivals may have failed the long check for one cause */
-            break;
-        }
-        if (self->checker.run)
-            TRY(search_absorb_failure(self, next, search_check(self, next)));
-        if (trial_is_sound(&self->trials[next]))
-            field->lanes[field->size++] = next;
-    }
+static autotune_status prepare_lane(search *self, final *f, size_t lane) {
+    size_t index = f->lanes[lane];
+    const trial *entrant = &self->trials[index];
+    if (self->sampling.ample && !entrant->whole_length &&
+        affordable_rounds(self, f->lanes[1], USUAL_ROUNDS) == USUAL_ROUNDS)
+        TRY(search_absorb_failure(self, index, timing_study(self, index)));
+    timing_start_series(self, index, self->sampling.confirm_length, &f->samples[lane]);
+    f->samples[lane].even &= entrant->whole_length > 0; /* a verdict rests on no assumption */
     return AUTOTUNE_OK;
+}
+
+static size_t rounds_run(const final *f) {
+    return size_min(f->samples[0].block_count, f->samples[1].block_count);
 }
 
 static bool is_clear_win(comparison outcome) {
     return outcome.assured > 1 && outcome.speedup >= smallest_gain;
 }
 
-static size_t affordable_rounds(const search *self, const race *field) {
-    double rounds = 0.9 * search_seconds_left(self) / round_seconds(self, field);
-    return (size_t)fmax(0, fmin(rounds, USUAL_ROUNDS));
+/* Gives up on a champion that is clearly no better: that can only favour the baseline. */
+static autotune_status run_rounds(search *self, final *f, size_t until) {
+    for (size_t round = rounds_run(f); round < until; round++) {
+        for (size_t turn = 0; turn < 2; turn++) {
+            size_t lane = (round + turn) % 2;
+            if (!trial_is_sound(&self->trials[f->lanes[1]]))
+                return AUTOTUNE_OK;
+            autotune_status status =
+                timing_pass(self, f->lanes[lane], "confirm", &f->samples[lane]);
+            TRY(search_absorb_failure(self, f->lanes[lane], status));
+        }
+        TRY(search_report(self, "confirm"));
+        if (rounds_run(f) > round && (round + 1) % (USUAL_ROUNDS / 2) == 0 &&
+            statistics_compare(&f->samples[0], &f->samples[1]).high < 1)
+            break;
+    }
+    return AUTOTUNE_OK;
 }
 
-/* A likely gain that noise still hides gets more rounds. Each look at the samples is another
- * chance to be fooled, which is why a win must be assured far beyond its 95% interval. */
-static autotune_status run_final(search *self, race *field, size_t *best) {
-    size_t rounds = size_max(FEWEST_ROUNDS, affordable_rounds(self, field));
-    if (field->size == 1)
-        rounds = 2; /* only the baseline's own time is wanted */
-    for (;;) {
-        TRY(run_rounds(self, field, rounds));
-        *best = record_places(self, field);
-        comparison outcome = lane_outcome(field, *best);
+/* A likely gain that noise still hides gets as many rounds again. Each look at the samples is
+ * another chance to be fooled, which is why a win must be assured far beyond its 95% interval. */
+static autotune_status run_final(search *self, final *f) {
+    size_t champion = f->lanes[1];
+    TRY(prepare_lane(self, f, 0));
+    TRY(prepare_lane(self, f, 1));
+    size_t rounds = affordable_rounds(self, champion, planned_rounds(self, champion));
+    for (rounds = size_max(rounds, FEWEST_ROUNDS);;) {
+        TRY(run_rounds(self, f, rounds));
+        if (rounds_run(f) < rounds || rounds == MOST_BLOCKS)
+            return AUTOTUNE_OK;
+        comparison outcome = statistics_compare(&f->samples[0], &f->samples[1]);
         if (is_clear_win(outcome) || outcome.speedup < smallest_gain)
             return AUTOTUNE_OK;
-        if (field->samples[0].block_count + USUAL_ROUNDS > MOST_BLOCKS)
-            return AUTOTUNE_OK;
-        rounds = affordable_rounds(self, field);
-        if (rounds < FEWEST_ROUNDS) {
+        size_t more = affordable_rounds(self, champion, size_min(rounds, MOST_BLOCKS - rounds));
+        if (more < size_min(FEWEST_ROUNDS, MOST_BLOCKS - rounds)) {
             self->cut_short = true;
             return AUTOTUNE_OK;
         }
+        rounds += more;
     }
 }
 
-static void explain_places(search *self, const race *field) {
-    double scale = self->outcome.baseline_ms / self->trials[BASELINE].cost_ms;
-    for (size_t i = 0; i < self->trial_count; i++) {
-        trial *loser = &self->trials[i];
-        loser->cost_ms *= scale; /* so that the trials read against the verdict */
-        loser->unsaved = true;
-        if (loser->status == TRIAL_OK)
-            trial_conclude(loser, TRIAL_OK, "%s",
-                           loser->speedup > 0 ? "lost in the heat" : "slower than the finalists");
+static void record_final(search *self, const final *f) {
+    trial *champion = &self->trials[f->lanes[1]];
+    if (rounds_run(f) < 2 || !trial_is_sound(champion))
+        return;
+    comparison outcome = statistics_compare(&f->samples[0], &f->samples[1]);
+    bool must_change = !search_fits_memory(self, BASELINE);
+    champion->raced = self->trials[BASELINE].raced = true;
+    trial_conclude(champion, TRIAL_OK, "%.3fx the baseline's speed (%.3f to %.3f)%s",
+                   outcome.speedup, outcome.low, outcome.high,
+                   is_clear_win(outcome) ? "" : ", not clearly faster");
+    if ((is_clear_win(outcome) || must_change) &&
+        (self->winner == BASELINE || outcome.speedup > self->outcome.speedup)) {
+        self->winner = f->lanes[1];
+        self->outcome = outcome;
+    } else if (self->winner == BASELINE) {
+        self->outcome.baseline_ms = self->outcome.candidate_ms = outcome.baseline_ms;
     }
-    for (size_t lane = 0; lane < field->size; lane++) {
-        size_t index = field->lanes[lane];
-        trial *finalist = &self->trials[index];
-        trial_status status = index == self->winner ? TRIAL_WINNER : TRIAL_OK;
-        if (!is_running(self, field, lane))
+    /* So that the trials read against the verdict, those that were timed against a candidate move
+     * with the champion, unless the final has shown it to be something else than it seemed. */
+    double cost_ms = self->trials[BASELINE].cost_ms / outcome.speedup;
+    double shift = cost_ms / champion->cost_ms;
+    for (size_t i = 1; i < self->trial_count && fabs(log(shift)) < log(upset); i++)
+        if (i != f->lanes[1] && !has_run_final(&self->trials[i]))
+            self->trials[i].cost_ms *= shift;
+    champion->cost_ms = cost_ms;
+}
+
+/* Whether the last final leaves a candidate that seems much better than its outcome. */
+static bool deserves_final(const search *self, size_t champion, size_t finals) {
+    if (champion == BASELINE || finals == 0)
+        return champion != BASELINE;
+    bool has_answer = self->winner != BASELINE || search_fits_memory(self, BASELINE);
+    return finals < MOST_FINALS &&
+           affordable_rounds(self, champion, FEWEST_ROUNDS) == FEWEST_ROUNDS &&
+           (!has_answer ||
+            upset * self->trials[champion].cost_ms < self->trials[self->winner].cost_ms);
+}
+
+static autotune_status run_finals(search *self, final *f) {
+    size_t champion = next_champion(self);
+    if (champion != BASELINE) {
+        search_keep_seconds(self, search_confirmation_seconds(self, true));
+        TRY(search_absorb_deadline(self, open_long_check(self, champion)));
+    }
+    bool suspect = false; /* the next may fail the long check for the same cause as the last */
+    for (size_t finals = 0; deserves_final(self, champion, finals);
+         champion = next_champion(self)) {
+        bool optional = !suspect && self->trials[champion].checked_steps;
+        search_keep_seconds(self, optional ? search_confirmation_seconds(self, true) : 0);
+        autotune_status status = vet(self, champion);
+        TRY(optional ? search_absorb_deadline(self, status) : status);
+        suspect |= !trial_is_sound(&self->trials[champion]);
+        if (!trial_is_sound(&self->trials[champion]))
             continue;
-        comparison outcome = lane_outcome(field, lane);
-        if (index == BASELINE)
-            trial_conclude(finalist, status, "the baseline%s",
-                           index == self->winner ? "; nothing was clearly faster" : "");
-        else
-            trial_conclude(finalist, status, "%.3fx the baseline's speed (%.3f to %.3f)%s",
-                           outcome.speedup, outcome.low, outcome.high,
-                           is_clear_win(outcome) ? "" : ", not clearly faster");
+        f->lanes[1] = champion;
+        f->samples[0].block_count = f->samples[1].block_count = 0;
+        search_keep_seconds(self, 0);
+        status = run_final(self, f);
+        record_final(self, f);
+        TRY(status);
+        finals += trial_is_sound(&self->trials[champion]);
     }
+    return AUTOTUNE_OK;
 }
 
-static autotune_status confirm(search *self, race *field) {
-    size_t best = 0;
-    TRY(run_heat(self, field));
-    TRY(choose_finalists(self, field));
-    TRY(run_final(self, field, &best));
-    if (!is_clear_win(lane_outcome(field, best))) {
-        size_t runner_up = field->size == FINAL_SIZE && best ? FINAL_SIZE - best : 0;
-        bool steadier =
-            is_running(self, field, runner_up) && is_clear_win(lane_outcome(field, runner_up));
-        best = steadier ? runner_up : 0;
+static void explain_places(search *self) {
+    double measured_ms = self->trials[BASELINE].cost_ms;
+    for (size_t i = 0; i < self->trial_count; i++) {
+        trial *each = &self->trials[i];
+        each->cost_ms *= measured_ms > 0 ? self->outcome.baseline_ms / measured_ms : 1;
+        each->unsaved = true;
+        if (each->status == TRIAL_OK && !has_run_final(each))
+            trial_conclude(each, TRIAL_OK, "%s",
+                           each->raced ? "lost in the heat" : "slower than the finalists");
     }
-    self->winner = field->lanes[best];
-    self->outcome = lane_outcome(field, best);
-    explain_places(self, field);
-    return AUTOTUNE_OK;
+    const char *note = self->winner == BASELINE ? "; nothing was clearly faster" : "";
+    if (search_fits_memory(self, BASELINE))
+        trial_conclude(&self->trials[BASELINE], TRIAL_OK, "the baseline%s", note);
+    else
+        trial_conclude(&self->trials[BASELINE], TRIAL_TOO_LARGE,
+                       "the baseline; over the memory limit");
+    self->trials[self->winner].status = TRIAL_WINNER;
+}
+
+/* The heat has what the long check and the final leave, and at least a fair share. */
+static double heat_seconds(const search *self) {
+    size_t champion = search_best_candidate(self);
+    double left = search_seconds_left(self);
+    double later = (double)planned_rounds(self, champion) * round_seconds(self, champion);
+    if (self->sampling.ample && !self->settings.skip_check)
+        later += LONG_CHECK_PASSES * search_pass_seconds(self, BASELINE, LONGEST_BLOCK);
+    return fmin(fmax(left - 1.2 * later, 0.4 * left),
+                left - search_confirmation_seconds(self, true));
+}
+
+static autotune_status confirm(search *self, final *f) {
+    search_keep_seconds(self, search_confirmation_seconds(self, true));
+    TRY(search_absorb_deadline(self, heat_run(self, heat_seconds(self))));
+    return search_absorb_deadline(self, run_finals(self, f));
 }
 
 autotune_status search_confirm(search *self) {
     journal_save(&self->journal, self->trials, self->trial_count);
     TRY(search_report(self, "confirm"));
-    race *field = malloc(sizeof *field);
-    autotune_status status = field ? confirm(self, field) : OUT_OF_MEMORY("the confirmation");
-    free(field);
-    return status;
+    double baseline_ms = self->trials[BASELINE].cost_ms;
+    self->outcome = (comparison){baseline_ms, baseline_ms, 1, 1, 1, 1};
+    if (search_best_candidate(self) != BASELINE) {
+        final *f = calloc(1, sizeof *f);
+        autotune_status status = f ? confirm(self, f) : OUT_OF_MEMORY("the confirmation");
+        free(f);
+        TRY(status);
+    }
+    if (!search_fits_memory(self, self->winner))
+        return search_fail_for_memory(self);
+    explain_places(self);
+    self->decided = true;
+    return AUTOTUNE_OK;
 }

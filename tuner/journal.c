@@ -46,6 +46,29 @@ json_t *journal_find(journal *self, const json_t *entry) {
     return found;
 }
 
+int64_t journal_find_unfinished(journal *self, const json_t *entry, const char *executable) {
+    json_t *found = NULL;
+    if (self->cache)
+        went_well(self, db_find_unfinished(self->cache, entry, executable, &found));
+    int64_t id = json_integer_value(json_object_get(found, "id"));
+    json_decref(found);
+    return id;
+}
+
+json_t *journal_list_family(journal *self, const json_t *entry) {
+    json_t *relatives = NULL;
+    if (self->cache)
+        went_well(self, db_list_family(self->cache, entry, &relatives));
+    return relatives;
+}
+
+json_t *journal_list_costs(journal *self, int64_t id) {
+    json_t *trials = NULL;
+    if (self->cache)
+        went_well(self, db_list_costs(self->cache, id, &trials));
+    return trials;
+}
+
 bool journal_wants_recheck(journal *self, int64_t id, const char *executable) {
     bool known = true;
     return self->cache &&
@@ -63,9 +86,9 @@ void journal_note_miss(journal *self, const json_t *entry) {
         went_well(self, db_note_miss(self->cache, entry));
 }
 
-void journal_begin(journal *self, const json_t *entry) {
+void journal_begin(journal *self, const json_t *entry, const char *executable) {
     if (self->cache)
-        went_well(self, db_begin_entry(self->cache, entry, &self->id));
+        went_well(self, db_begin_entry(self->cache, entry, executable, &self->id));
 }
 
 void journal_save(journal *self, trial *trials, size_t count) {
@@ -81,9 +104,9 @@ void journal_save(journal *self, trial *trials, size_t count) {
     json_decref(rows);
 }
 
-void journal_finish(journal *self, const json_t *entry, const char *executable) {
+void journal_finish(journal *self, const json_t *entry) {
     if (self->id)
-        went_well(self, db_finish_entry(self->cache, self->id, entry, executable));
+        went_well(self, db_finish_entry(self->cache, self->id, entry));
 }
 
 void journal_discard(journal *self) {

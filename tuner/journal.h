@@ -17,16 +17,21 @@ void journal_close(journal *self);
 /* The stored entry for the key in `entry`, current or stale, or NULL. */
 json_t *journal_find(journal *self, const json_t *entry);
 
+/* As the queries in db.h. Each gives 0 or NULL if there is nothing. */
+int64_t journal_find_unfinished(journal *self, const json_t *entry, const char *executable);
+json_t *journal_list_family(journal *self, const json_t *entry);
+json_t *journal_list_costs(journal *self, int64_t id);
+
 /* Whether an entry's winner has yet to be checked in this executable, and the cache could record
  * that it was. */
 bool journal_wants_recheck(journal *self, int64_t id, const char *executable);
 void journal_note_recheck(journal *self, int64_t id, const char *executable);
 void journal_note_miss(journal *self, const json_t *entry);
 
-void journal_begin(journal *self, const json_t *entry);
+void journal_begin(journal *self, const json_t *entry, const char *executable);
 /* Writes the trials that have changed. */
 void journal_save(journal *self, trial *trials, size_t count);
-void journal_finish(journal *self, const json_t *entry, const char *executable);
+void journal_finish(journal *self, const json_t *entry);
 /* Removes the entry being written. */
 void journal_discard(journal *self);
 

@@ -4,6 +4,7 @@
 #include "base/element.h"
 
 #include <link.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -59,13 +60,46 @@ static json_t *hash_members(const json_t *entry) {
     return hash_to_json(&sum);
 }
 
-autotune_status key_describe(const runner *run, const autotune_space *space, bool checked,
-                             json_t **entry) {
-    json_t *made = json_pack("{so so si so so}", "model_hash", model_hash(run), "device",
-                             json_from_text(run->device.identity), "ranks", 1, "space",
-                             space_to_json(space), "tolerances", tolerances(&run->list, checked));
+static const char digits[] = "0123456789";
+
+/* The signature with its numbers left out. */
+static json_t *family_hash(const char *signature) {
+    hash sum = {0};
+    while (*signature) {
+        size_t length = strcspn(signature, digits);
+        hash_bytes(&sum, signature, length);
+        signature += length + strspn(signature + length, digits);
+    }
+    return hash_to_json(&sum);
+}
+
+static double next_number(const char **text) {
+    double number = 0;
+    for (*text += strcspn(*text, digits); **text && strchr(digits, **text); ++*text)
+        number = fmin(10 * number + (**text - '0'), 1e300);
+    return number;
+}
+
+double key_distance(const json_t *entry, const json_t *relative) {
+    const char *ours = json_text_at(entry, "signature");
+    const char *theirs = json_text_at(relative, "signature");
+    double distance = strcmp(json_text_at(entry, "device"), json_text_at(relative, "device")) != 0;
+    while (*ours && *theirs)
+        distance += fabs(log2((1 + next_number(&ours)) / (1 + next_number(&theirs))));
+    return distance;
+}
+
+autotune_status key_describe(const runner *run, const autotune_space *space,
+                             const autotune_options *settings, json_t **entry) {
+    json_int_t limit = (json_int_t)settings->memory_limit_bytes;
+    json_t *made =
+        json_pack("{so so si so so so}", "model_hash", model_hash(run), "device",
+                  json_from_text(run->device.identity), "ranks", 1, "space", space_to_json(space),
+                  "tolerances", tolerances(&run->list, !settings->skip_check), "memory_limit_bytes",
+                  limit ? json_integer(limit) : json_null());
     made = json_put(made, "key", hash_members(made));
     made = json_put(made, "signature", json_from_text(run->work.signature));
+    made = json_put(made, "family", family_hash(run->work.signature));
     *entry = json_put(made, "validators",
                       json_pack("{ss so so}", "autotune", autotune_version(), "device",
                                 json_from_text(run->device.versions), "workload",

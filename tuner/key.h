@@ -8,8 +8,12 @@
 
 /* The members of an entry that are known before measuring: its key, the parts that the key is a
  * hash of, and its validators. */
-autotune_status key_describe(const runner *run, const autotune_space *space, bool checked,
-                             json_t **entry);
+autotune_status key_describe(const runner *run, const autotune_space *space,
+                             const autotune_options *settings, json_t **entry);
+
+/* How unlike two entries of one family are: 1 for another device, and about 1 for each doubling
+ * of a number in the signature. */
+double key_distance(const json_t *entry, const json_t *relative);
 
 /* Identifies the build of the running program, and of the library that holds the workload. */
 void key_executable(const autotune_workload *work, char text[HASH_TEXT_SIZE]);

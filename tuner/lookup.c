@@ -25,10 +25,10 @@ static bool fits_space(const search *self, const json_t *config) {
     return fits;
 }
 
-/* A search that ran out of time stands until someone offers much more. */
+/* A search that ran out of time stands until someone offers more. */
 static bool is_outbid(const search *self, const json_t *stored) {
     return may_search(self) && !json_is_true(json_object_get(stored, "complete")) &&
-           self->deadline - self->began > 2 * json_number_at(stored, "budget_s");
+           self->deadline - self->began > 1.01 * json_number_at(stored, "budget_s");
 }
 
 /* A rebuilt trainer may have broken the winner without changing the key. */

@@ -1,23 +1,22 @@
 /* progress.c - where a search stands, and telling its caller. */
 #include "tuner/search.h"
 
-#include "base/clock.h"
-
-double search_seconds_left(const search *self) {
-    return self->deadline - clock_seconds();
-}
-
 log_level search_log_level(const search *self) {
     return self->enclosing ? LOG_DEBUG : LOG_INFO;
 }
 
-size_t search_leader(const search *self) {
-    size_t leader = BASELINE;
-    for (size_t i = 0; i < self->trial_count; i++)
+size_t search_best_candidate(const search *self) {
+    size_t best = BASELINE;
+    for (size_t i = 1; i < self->trial_count; i++)
         if (trial_is_sound(&self->trials[i]) &&
-            self->trials[i].cost_ms < self->trials[leader].cost_ms)
-            leader = i;
-    return leader;
+            (best == BASELINE || self->trials[i].cost_ms < self->trials[best].cost_ms))
+            best = i;
+    return best;
+}
+
+size_t search_leader(const search *self) {
+    size_t best = search_best_candidate(self);
+    return self->trials[best].cost_ms < self->trials[BASELINE].cost_ms ? best : BASELINE;
 }
 
 static bool wants_to_stop(const search *self, const char *phase) {
@@ -27,7 +26,7 @@ static bool wants_to_stop(const search *self, const char *phase) {
         .trials = self->trial_count,
         .seconds_left = fmax(0, search_seconds_left(self)),
     };
-    if (self->outcome.speedup > 0) {
+    if (self->decided) {
         progress.baseline_ms = self->outcome.baseline_ms;
         progress.best_ms = self->outcome.candidate_ms;
     } else if (self->trial_count) {

@@ -8,21 +8,24 @@ struct autotune_result {
     char *json;
 };
 
-/* All that raced, fastest first. */
+/* The fastest of those that raced, in order. */
 static json_t *finalists(const search *self) {
+    enum { MOST_LISTED = 8 };
     json_t *list = json_array();
     for (size_t i = 0; list && i < self->trial_count; i++) {
         const trial *raced = &self->trials[i];
-        if (!trial_is_sound(raced) || raced->speedup == 0)
+        if (!trial_is_sound(raced) || !raced->raced)
             continue;
+        double speedup = self->trials[BASELINE].cost_ms / raced->cost_ms;
         size_t place = 0;
-        while (json_number_at(json_array_get(list, place), "speedup") >= raced->speedup)
+        while (json_number_at(json_array_get(list, place), "speedup") >= speedup)
             place++;
-        json_t *item = json_pack("{sO sf}", "config", raced->config, "speedup", raced->speedup);
+        json_t *item = json_pack("{sO sf}", "config", raced->config, "speedup", speedup);
         if (json_array_insert_new(list, place, item) != 0) {
             json_decref(list);
             return NULL;
         }
+        json_array_remove(list, MOST_LISTED);
     }
     return list;
 }
@@ -34,13 +37,14 @@ autotune_status search_write_verdict(search *self) {
     double saved_ms = outcome.baseline_ms - outcome.candidate_ms;
     const char *check = winner->weak ? "weak" : "passed";
     json_t *members = json_pack(
-        "{sO sf sf sf s[ff] so sf so sb ss sO? si}", "config", winner->config, "baseline_ms",
+        "{sO sf sf sf s[ff] so sf so sb ss sO? si so}", "config", winner->config, "baseline_ms",
         outcome.baseline_ms, "best_ms", outcome.candidate_ms, "speedup", outcome.speedup,
         "speedup_ci", outcome.low, outcome.high, "finalists", finalists(self), "search_s", seconds,
         "break_even_steps",
         saved_ms > 0 ? json_integer((json_int_t)ceil(1e3 * seconds / saved_ms)) : json_null(),
         "complete", !self->cut_short, "check", self->settings.skip_check ? "off" : check,
-        "check_note", winner->weak, "checked_steps", winner->checked_steps);
+        "check_note", winner->weak, "checked_steps", winner->checked_steps, "peak_bytes",
+        trial_peak_to_json(winner));
     return json_object_update_new(self->entry, members) == 0 ? AUTOTUNE_OK
                                                              : OUT_OF_MEMORY("the verdict");
 }
@@ -48,13 +52,17 @@ autotune_status search_write_verdict(search *self) {
 autotune_status search_make_result(const search *self, const char *source, const json_t *entry,
                                    autotune_result **result) {
     /* What a baseline that was never measured can say for itself. An entry overrides it. */
-    json_t *object =
-        json_pack("{sn ss sn sn sn sO sn sn sf s[ff] sn sb sn sn si s[]}", "id", "source", source,
-                  "signature", "device", "timer", "config", self->baseline, "baseline_ms",
-                  "best_ms", "speedup", 1.0, "speedup_ci", 1.0, 1.0, "break_even_steps", "complete",
-                  false, "check", "check_note", "checked_steps", 0, "finalists");
+    json_t *object = json_pack(
+        "{sn ss sn sn sn sO sn sn sf s[ff] sn sb sn sn si s[] sn sn}", "id", "source", source,
+        "signature", "device", "timer", "config", self->baseline, "baseline_ms", "best_ms",
+        "speedup", 1.0, "speedup_ci", 1.0, 1.0, "break_even_steps", "complete", false, "check",
+        "check_note", "checked_steps", 0, "finalists", "strategy", "peak_bytes");
     json_object_update_existing(object, (json_t *)entry);
-    object = json_put(object, "trials", json_integer((json_int_t)self->trial_count));
+    json_int_t inherited = 0;
+    for (size_t i = 0; i < self->trial_count; i++)
+        inherited += self->trials[i].inherited;
+    object = json_put(object, "trials", json_integer((json_int_t)self->trial_count - inherited));
+    object = json_put(object, "inherited_trials", json_integer(inherited));
     object = json_put(object, "search_s", json_real(clock_seconds() - self->began));
     char *json = json_dumps(object, JSON_STYLE);
     json_decref(object);

@@ -1,10 +1,12 @@
 #include "tuner/runner.h"
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/element.h"
-#include "tuner/config.h"
+#include "search/config.h"
 #include "tuner/snapshot.h"
 
+#include <malloc.h>
 #include <string.h>
 
 enum { POISON = 0xFF /* a NaN in every floating-point type */, MOST_LOST_SAMPLES = 8 };
@@ -47,6 +49,7 @@ autotune_status runner_open(runner *self, const autotune_workload *work,
                             const autotune_options *settings, const json_t *baseline) {
     self->work = *work;
     self->baseline = baseline;
+    self->memory_limit = settings->memory_limit_bytes;
     self->list.usual =
         (tolerance){settings->atol > 0 || settings->rtol > 0, settings->atol, settings->rtol};
     TRY(runner_list(self));
@@ -69,6 +72,14 @@ void runner_limit_time(runner *self, double seconds) {
     self->timed_out = false;
 }
 
+/* Also clears the last error. */
+static autotune_status permit_callback(runner *self) {
+    double finish = self->finish_seconds > 0 ? self->finish_seconds : self->start_seconds;
+    self->out_of_time = self->stop_at > 0 && clock_seconds() + finish > self->stop_at;
+    autotune_set_error("%s", self->out_of_time ? "the budget ran out" : "");
+    return self->out_of_time ? AUTOTUNE_ERROR_CANCELLED : AUTOTUNE_OK;
+}
+
 /* The caller has cleared the last error, so a message now is the callback's own. */
 static autotune_status callback_outcome(runner *self, const char *callback, int code) {
     const char *why = autotune_last_error();
@@ -83,7 +94,7 @@ static autotune_status callback_outcome(runner *self, const char *callback, int 
 }
 
 autotune_status runner_apply(runner *self, const json_t *config) {
-    autotune_set_error("%s", "");
+    TRY(permit_callback(self));
     int code = self->work.apply(self->work.user, &(autotune_config){config});
     self->apply_failed = code != 0;
     return callback_outcome(self, "apply", code);
@@ -109,10 +120,14 @@ autotune_status runner_save(runner *self) {
 }
 
 autotune_status runner_start(runner *self, const buffer_set *state, const json_t *config) {
+    double began = clock_seconds();
+    TRY(permit_callback(self));
     TRY(list_safely(self));
     TRY(snapshot_restore(state, &self->list.state, &self->device));
     TRY(runner_apply(self, config));
-    return runner_list(self);
+    TRY(runner_list(self));
+    self->start_seconds = clock_seconds() - began;
+    return AUTOTUNE_OK;
 }
 
 static autotune_status fill_written_buffers(runner *self, int byte) {
@@ -128,22 +143,55 @@ static autotune_status fill_written_buffers(runner *self, int byte) {
 }
 
 autotune_status runner_step(runner *self) {
-    autotune_set_error("%s", "");
+    TRY(permit_callback(self));
     return callback_outcome(self, "step", self->work.step(self->work.user));
+}
+
+void runner_watch(runner *self) {
+    self->watch = (watch){.steps_left = WATCHED_STEPS};
+}
+
+/* What an earlier trial freed, and the allocator kept, must not put this one over the limit. */
+static autotune_status sample_host_memory(runner *self, size_t *bytes) {
+    size_t own =
+        buffer_set_size(&self->saved) + (self->own_bytes ? self->own_bytes(self->owner) : 0);
+    TRY(self->device.kind->memory_in_use(&self->device, bytes));
+#ifdef __GLIBC__
+    if (self->memory_limit && *bytes > own + self->memory_limit && malloc_trim(0))
+        TRY(self->device.kind->memory_in_use(&self->device, bytes));
+#endif
+    *bytes -= size_min(*bytes, own);
+    return AUTOTUNE_OK;
+}
+
+autotune_status runner_sample_memory(runner *self, size_t *peak) {
+    size_t bytes = 0;
+    bool on_host = !self->device.kind->locate;
+    TRY(on_host ? sample_host_memory(self, &bytes)
+                : self->device.kind->memory_in_use(&self->device, &bytes));
+    *peak = size_max(*peak, bytes);
+    return AUTOTUNE_OK;
 }
 
 autotune_status runner_checked_step(runner *self) {
     self->poisoned = true;
     TRY(fill_written_buffers(self, POISON));
+    double began = clock_seconds();
     TRY(runner_step(self));
-    return runner_list(self);
+    TRY(runner_list(self));
+    watch *seen = &self->watch;
+    if (seen->steps_left == 0)
+        return AUTOTUNE_OK;
+    seen->steps_left--;
+    seen->ms[seen->step_count++] = 1e3 * (clock_seconds() - began);
+    return runner_sample_memory(self, &seen->peak_bytes);
 }
 
 autotune_status runner_timed_step(runner *self, double *ms) {
     timer *clock = &self->timer;
     for (int attempt = 0; attempt < MOST_LOST_SAMPLES; attempt++) {
         timer_sample sample = {0};
-        autotune_set_error("%s", "");
+        TRY(permit_callback(self));
         TRY(clock->kind->begin(clock));
         int code = self->work.step(self->work.user);
         TRY(clock->kind->end(clock, &sample));
@@ -169,6 +217,7 @@ static autotune_status give_back(runner *self) {
 autotune_status runner_finish(runner *self, const json_t *config) {
     kept_error first = {0};
     runner_limit_time(self, 0);
+    self->stop_at = 0;
     if (self->has_saved)
         error_keep(&first, give_back(self));
     error_keep(&first, runner_apply(self, config));

@@ -1,7 +1,7 @@
 /* runner.h - calls a workload's callbacks in the order that the contract promises.
  *
- * AUTOTUNE_ERROR_WORKLOAD means that one configuration failed and the search can go on. Any other
- * error ends it. */
+ * AUTOTUNE_ERROR_WORKLOAD means that one configuration failed and the search can go on. So it can
+ * after AUTOTUNE_ERROR_CANCELLED with `out_of_time` set. Any other error ends it. */
 #ifndef TUNER_RUNNER_H
 #define TUNER_RUNNER_H
 
@@ -9,6 +9,15 @@
 #include "profiler/statistics.h"
 #include "profiler/timer.h"
 #include "tuner/buffers.h"
+
+enum { WATCHED_STEPS = 3 };
+
+/* What the first checked steps since runner_watch() took. */
+typedef struct watch {
+    size_t steps_left, step_count;
+    double ms[WATCHED_STEPS]; /* on the host's clock, with the listing that follows each */
+    size_t peak_bytes;
+} watch;
 
 typedef struct runner {
     autotune_workload work;
@@ -21,6 +30,16 @@ typedef struct runner {
     double timeout_seconds; /* for the calls since runner_limit_time(); 0 for none */
     double limited_at;
     bool timed_out;
+    /* No callback starts unless there is time for runner_finish() before `stop_at`; 0 for none.
+     * That takes `finish_seconds`, or if that is 0, as long as the last start did. */
+    double stop_at, finish_seconds;
+    bool out_of_time;
+    double start_seconds; /* that the last runner_start() took */
+    watch watch;
+    uint64_t memory_limit; /* in bytes; 0 for none */
+    /* Optional: the bytes of host memory that the search holds beside `saved`. */
+    size_t (*own_bytes)(const void *owner);
+    const void *owner;
 } runner;
 
 /* Lists the buffers and opens the device that they are on. Close the runner in any case. */
@@ -39,6 +58,12 @@ autotune_status runner_start(runner *self, const buffer_set *state, const json_t
 
 /* Fills outputs and scratch with NaN, runs one step, and lists the buffers. */
 autotune_status runner_checked_step(runner *self);
+
+/* Starts a new `watch`. */
+void runner_watch(runner *self);
+
+/* Raises `*peak` to the bytes in use on the device, less the search's own copies of the buffers. */
+autotune_status runner_sample_memory(runner *self, size_t *peak);
 
 autotune_status runner_step(runner *self);
 autotune_status runner_timed_step(runner *self, double *ms);

@@ -3,6 +3,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "tuner/duel.h"
+#include "tuner/timing.h"
 
 #include <stdlib.h>
 
@@ -13,30 +15,45 @@ autotune_status search_absorb_failure(search *self, size_t index, autotune_statu
         return status;
     if (index == BASELINE)
         return FAIL_WITHIN(status, "%s", "the baseline failed");
-    self->past.tried[index].cost = INFINITY;
+    self->chooser.past.costs[index] = INFINITY;
     trial_conclude(&self->trials[index], self->run.timed_out ? TRIAL_TIMEOUT : TRIAL_FAILED, "%s",
                    autotune_last_error());
     return AUTOTUNE_OK;
 }
 
-static autotune_status add_trial(search *self, const int *point) {
+autotune_status search_add_trial(search *self, const int *point) {
     trial *fresh = ARRAY_PUSH(self->trials, self->trial_count);
     if (!fresh)
         return OUT_OF_MEMORY("a trial");
     fresh->config = point_to_json(self->space, point);
     fresh->samples = json_object();
     fresh->started_s = clock_seconds() - self->began;
+    fresh->warm_up = 1;
+    fresh->unevenness = 1;
     fresh->unsaved = true;
     if (!fresh->config || !fresh->samples)
         return OUT_OF_MEMORY("a trial");
-    return history_add(&self->past, point, INFINITY);
+    return history_add(&self->chooser.past, point, INFINITY);
+}
+
+/* Ends the runner's watch over a trial's check. The first step pays for what happens only once. */
+static void note_checked_steps(search *self, trial *checked) {
+    watch *seen = &self->run.watch;
+    seen->steps_left = 0;
+    if (checked->passes == 0) /* later, what other trials left behind would count too */
+        checked->peak_bytes = size_max(checked->peak_bytes, seen->peak_bytes);
+    if (seen->step_count == WATCHED_STEPS && checked->checked_ms == 0)
+        checked->checked_ms = fmin(seen->ms[1], seen->ms[2]);
 }
 
 autotune_status search_check(search *self, size_t index) {
     trial *checked = &self->trials[index];
     verdict result;
     runner_limit_time(&self->run, self->settings.trial_timeout_seconds);
-    TRY(checker_judge(&self->checker, checked->config, &result));
+    runner_watch(&self->run);
+    autotune_status status = checker_judge(&self->checker, checked->config, &result);
+    note_checked_steps(self, checked);
+    TRY(status);
     if (result.wrong) {
         trial_conclude(checked, TRIAL_WRONG, "%s", autotune_last_error());
         return AUTOTUNE_OK;
@@ -44,6 +61,7 @@ autotune_status search_check(search *self, size_t index) {
     checked->checked_steps = self->checker.truth.plan.steps[CHECKPOINTS - 1];
     if (*result.weak && !checked->weak)
         checked->weak = json_from_text(result.weak);
+    search_enforce_memory(self, index);
     return AUTOTUNE_OK;
 }
 
@@ -54,71 +72,111 @@ autotune_status search_open_checker(search *self) {
                         probing_share * self->settings.budget_seconds);
 }
 
-static autotune_status run_baseline(search *self) {
-    TRY(search_open_checker(self));
-    return search_time_baseline(self);
+static autotune_status run_baseline(search *self, series *samples) {
+    trial *baseline = &self->trials[BASELINE];
+    search_keep_seconds(self, 0);
+    runner_limit_time(&self->run, 0);
+    runner_watch(&self->run);
+    autotune_status status = search_open_checker(self);
+    note_checked_steps(self, baseline);
+    if (self->run.watch.step_count)
+        baseline->cost_ms = self->run.watch.ms[self->run.watch.step_count - 1];
+    TRY(status);
+    TRY(timing_baseline(self, samples));
+    duel_set_pacer(self, BASELINE, self->sampling.screen_length, samples);
+    if (search_fits_memory(self, BASELINE))
+        self->chooser.past.costs[BASELINE] = baseline->cost_ms;
+    return AUTOTUNE_OK;
 }
 
 autotune_status search_run_baseline(search *self) {
     TRY(search_report(self, "baseline"));
-    self->past.space = self->space;
-    TRY(add_trial(self, self->baseline_point));
-    return search_absorb_failure(self, BASELINE, run_baseline(self));
+    TRY(search_add_trial(self, self->baseline_point));
+    series *samples = malloc(sizeof *samples);
+    autotune_status status = samples ? run_baseline(self, samples) : OUT_OF_MEMORY("a trial");
+    free(samples);
+    TRY(search_absorb_failure(self, BASELINE, search_absorb_deadline(self, status)));
+    trial_conclude(&self->trials[BASELINE], TRIAL_OK, "timed");
+    return AUTOTUNE_OK;
 }
 
 static autotune_status check_and_time(search *self, size_t index) {
     if (!self->settings.skip_check)
         TRY(search_check(self, index));
-    if (self->trials[index].status == TRIAL_WRONG)
-        return AUTOTUNE_OK;
-    return search_time_candidate(self, index);
+    return self->trials[index].status == TRIAL_RUNNING ? duel_screen(self, index) : AUTOTUNE_OK;
 }
 
-static autotune_status run_trial(search *self, const int *point) {
-    size_t index = self->trial_count;
-    TRY(add_trial(self, point));
+static autotune_status run_trial(search *self, size_t index) {
+    trial *tried = &self->trials[index];
     journal_save(&self->journal, self->trials, self->trial_count);
-    TRY(search_absorb_failure(self, index, check_and_time(self, index)));
-    const trial *done = &self->trials[index];
+    search_keep_seconds(self, search_confirmation_seconds(self, true));
+    TRY(search_absorb_deadline(self,
+                               search_absorb_failure(self, index, check_and_time(self, index))));
+    if (tried->status == TRIAL_RUNNING && tried->cost_ms > 0)
+        trial_conclude(tried, TRIAL_OK, "timed");
+    if (tried->status == TRIAL_RUNNING)
+        trial_conclude(tried, TRIAL_UNFINISHED, "the budget ran out");
+    self->chooser.past.costs[index] = trial_is_sound(tried) ? tried->cost_ms : INFINITY;
     char config[512];
     log_line(LOG_DEBUG, "trial %zu: %s: %s, %.4g ms: %s", index + 1,
-             json_format_pairs(done->config, config, sizeof config),
-             trial_status_name(done->status), done->cost_ms, json_string_value(done->reason));
+             json_format_pairs(tried->config, config, sizeof config),
+             trial_status_names[tried->status], tried->cost_ms, json_string_value(tried->reason));
     return AUTOTUNE_OK;
 }
 
+/* The trials that this search has run, to tell how long the next will take. */
+typedef struct tally {
+    size_t count;
+    double second_began; /* the first pays for the calibration too */
+} tally;
+
 /* How many more trials fit before confirmation must start. The first may take all that
  * confirmation can spare, or a tight budget would try nothing at all. */
-static size_t affordable_trials(const search *self) {
-    size_t candidates = self->trial_count - 1;
-    double each = self->trials[BASELINE].pass_seconds * (double)(self->sampling.passes + 1);
-    if (candidates > 1) /* the first paid for the calibration too */
-        each =
-            (clock_seconds() - self->began - self->trials[2].started_s) / (double)(candidates - 1);
-    double spare = search_seconds_left(self) - search_confirmation_seconds(self, candidates == 0);
+static size_t affordable_trials(const search *self, const tally *run) {
+    double each = search_pass_seconds(self, BASELINE, self->sampling.screen_length);
+    if (run->count > 1)
+        each = (clock_seconds() - run->second_began) / (double)(run->count - 1);
+    else if (run->count == 1)
+        each *= 3;
+    double spare = search_seconds_left(self) - search_confirmation_seconds(self, run->count == 0);
     return spare > each ? (size_t)fmin(spare / each, 1e15) : 0;
 }
 
-static autotune_status try_proposals(search *self, strategy *chooser, int *point) {
-    const json_t *hint = json_object_get(self->stored, "config");
-    bool found = point_from_json(self->space, hint, point) && !history_has(&self->past, point);
-    for (;; found = false) {
+static autotune_status try_proposals(search *self, int *point) {
+    for (tally run = {0};; run.count++) {
         TRY(search_report(self, "search"));
-        size_t affordable = affordable_trials(self);
-        if (!found)
-            TRY(strategy_propose(chooser, affordable, point, &found));
-        self->cut_short |= found && affordable == 0;
-        if (!found || affordable == 0)
+        if (run.count == 1)
+            run.second_began = clock_seconds();
+        self->chooser.affordable = affordable_trials(self, &run);
+        bool found = false;
+        if (!strategy_has_stalled(&self->chooser))
+            TRY(strategy_propose(&self->chooser, point, &found));
+        self->cut_short |= found && self->chooser.affordable == 0;
+        if (!found || self->chooser.affordable == 0)
             return AUTOTUNE_OK;
-        TRY(run_trial(self, point));
+        TRY(search_add_trial(self, point));
+        TRY(run_trial(self, self->trial_count - 1));
     }
 }
 
-autotune_status search_screen(search *self) {
-    strategy chooser = {.past = &self->past};
+/* The best of the inherited trials runs again, to set the pace. */
+static autotune_status rerun_inherited_leader(search *self) {
+    size_t leader = search_leader(self);
+    if (leader == BASELINE)
+        return AUTOTUNE_OK;
+    self->trials[leader].inherited = false;
+    trial_conclude(&self->trials[leader], TRIAL_RUNNING, "led the earlier search");
+    return run_trial(self, leader);
+}
+
+autotune_status search_screen(search *self, int64_t resumed) {
+    if (self->pacer.block_ms == 0) /* the baseline took all the time */
+        return AUTOTUNE_OK;
+    TRY(search_resume(self, resumed));
+    TRY(search_load_priors(self, resumed));
+    TRY(rerun_inherited_leader(self));
     int *point = point_new(self->space);
-    autotune_status status = point ? try_proposals(self, &chooser, point) : AUTOTUNE_ERROR_MEMORY;
-    strategy_close(&chooser);
+    autotune_status status = point ? try_proposals(self, point) : AUTOTUNE_ERROR_MEMORY;
     free(point);
     return status;
 }

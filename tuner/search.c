@@ -8,7 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const double shortlisting_share = 0.4; /* of the budget */
+/* Of the budget: for nested searches, and for shortlists by any means. */
+static const double nested_share = 0.4;
+static const double shortlisting_share = 0.6;
 
 static _Thread_local search *innermost;
 
@@ -36,6 +38,7 @@ static autotune_status set_up(search *self, const autotune_workload *given,
     TRY(read_workload(&work, given));
     search *enclosing = self->enclosing;
     TRY(settings_read(&self->settings, options, enclosing ? &enclosing->settings : NULL));
+    TRY(strategy_find(self->settings.strategy, &self->strategy_kind));
     self->deadline = self->began + self->settings.budget_seconds;
     if (enclosing)
         self->deadline = fmin(self->deadline, enclosing->nested_deadline);
@@ -45,26 +48,34 @@ static autotune_status set_up(search *self, const autotune_workload *given,
     self->baseline_point = point_new(self->space);
     if (!self->baseline_point)
         return AUTOTUNE_ERROR_MEMORY;
-    TRY(point_baseline(self->space, self->baseline_point));
+    TRY(walk_to_baseline(self->space, true, self->baseline_point));
     self->baseline = point_to_json(self->space, self->baseline_point);
     if (!self->baseline)
         return OUT_OF_MEMORY("a configuration");
     TRY(runner_open(&self->run, &work, &self->settings, self->baseline));
+    search_discount_checker(self);
     key_executable(&work, self->executable);
-    return key_describe(&self->run, self->space, !self->settings.skip_check, &self->entry);
+    return key_describe(&self->run, self->space, &self->settings, &self->entry);
 }
 
 static autotune_status ask_shortlists(search *self) {
     const autotune_workload *work = &self->run.work;
-    self->nested_deadline = self->began + shortlisting_share * (self->deadline - self->began);
+    double budget = self->deadline - self->began;
+    self->nested_deadline = self->began + nested_share * budget;
     for (size_t k = 0; work->shortlist && k < self->space->knob_count; k++) {
         knob *asked = &self->space->knobs[k];
         bool possible = false;
         TRY(point_can_hold(self->space, k, &possible));
         if (!possible || asked->choice_count == 1)
             continue;
+        if (clock_seconds() > self->began + shortlisting_share * budget) {
+            self->cut_short = true;
+            break;
+        }
         TRY(search_report(self, "shortlist"));
+        self->nested_ms = 0;
         const char *values = work->shortlist(work->user, asked->name);
+        asked->alone_ms = self->nested_ms;
         if (values)
             TRY(knob_shortlist(asked, values));
     }
@@ -73,35 +84,37 @@ static autotune_status ask_shortlists(search *self) {
 }
 
 static autotune_status begin_entry(search *self) {
-    json_t *known = json_pack("{sb ss sf sO}", "nested", self->enclosing != NULL, "timer",
-                              self->run.timer.kind->name, "budget_s", self->deadline - self->began,
-                              "baseline", self->baseline);
+    json_t *known = json_pack("{sb ss ss sf sO}", "nested", self->enclosing != NULL, "timer",
+                              self->run.timer.kind->name, "strategy", self->strategy_kind->name,
+                              "budget_s", self->deadline - self->began, "baseline", self->baseline);
     if (json_object_update_new(self->entry, known) != 0)
         return OUT_OF_MEMORY("the entry");
-    journal_begin(&self->journal, self->entry);
+    journal_begin(&self->journal, self->entry, self->executable);
     return AUTOTUNE_OK;
 }
 
 static autotune_status store(search *self) {
     TRY(search_write_verdict(self));
     journal_save(&self->journal, self->trials, self->trial_count);
-    journal_finish(&self->journal, self->entry, self->executable);
+    journal_finish(&self->journal, self->entry);
     if (self->journal.id && json_object_set_new(self->entry, "id", json_integer(self->journal.id)))
         return OUT_OF_MEMORY("the entry");
     return AUTOTUNE_OK;
 }
 
 static autotune_status run_phases(search *self) {
-    size_t size = 0; /* counting also finds a constraint that cannot be evaluated somewhere */
-    TRY(point_count(self->space, &size));
     log_line(search_log_level(self), "%s: searching for up to %.3g s", self->run.work.signature,
              self->deadline - self->began);
     TRY(timer_open(&self->run.timer, &self->run.device));
     TRY(runner_save(&self->run));
     TRY(ask_shortlists(self));
+    TRY(strategy_open(&self->chooser, self->strategy_kind, self->space, self->settings.seed));
     TRY(search_run_baseline(self));
+    int64_t resumed = 0;
+    if (self->settings.mode != AUTOTUNE_MODE_RETUNE)
+        resumed = journal_find_unfinished(&self->journal, self->entry, self->executable);
     TRY(begin_entry(self));
-    TRY(search_screen(self));
+    TRY(search_screen(self, resumed));
     TRY(search_confirm(self));
     TRY(runner_finish(&self->run, self->trials[self->winner].config));
     TRY(store(self));
@@ -109,8 +122,17 @@ static autotune_status run_phases(search *self) {
     return AUTOTUNE_OK;
 }
 
+static void tell_enclosing(const search *self, const json_t *entry) {
+    search *enclosing = self->enclosing;
+    if (!enclosing)
+        return;
+    enclosing->nested_ms += json_number_at(entry, "best_ms");
+    enclosing->cut_short |= self->cut_short && self->deadline == enclosing->nested_deadline;
+}
+
 static void announce(const search *self, const json_t *entry, const char *how) {
     enum { FITS_A_LINE = 80 };
+    tell_enclosing(self, entry);
     char config[2 * FITS_A_LINE];
     json_format_pairs(json_object_get(entry, "config"), config, sizeof config);
     bool shown = strlen(config) <= FITS_A_LINE;
@@ -162,7 +184,7 @@ static void tear_down(search *self) {
     for (size_t i = 0; i < self->trial_count; i++)
         trial_free(&self->trials[i]);
     free(self->trials);
-    history_free(&self->past);
+    strategy_close(&self->chooser);
     checker_close(&self->checker);
     journal_close(&self->journal);
     runner_close(&self->run);

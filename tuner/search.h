@@ -11,11 +11,29 @@
 
 enum { BASELINE = 0 }; /* its place among the trials */
 
+enum {
+    FEWEST_ROUNDS = 3,     /* of the final */
+    LONG_CHECK_PASSES = 40 /* its reference, its probes and a finalist or two, in timing passes */
+};
+
 /* How long a look each trial gets: less when the budget holds few steps. */
 typedef struct sampling {
-    size_t warm_up, block_length;
-    size_t passes; /* of a candidate and the leader in turns, on a steady machine */
+    size_t screen_length, confirm_length; /* of a block */
+    size_t warm_up;                       /* the baseline's, and the least for any trial */
+    bool ample; /* there is time for candidates' long looks, and for second tries */
 } sampling;
+
+enum { REMEMBERED_CHANGES = 32 };
+
+/* The trial that others are timed against, in turns. It is the leader, but yields its place only
+ * to one that is clearly faster, so that luck does not pile up in the scale of the costs. */
+typedef struct pacer {
+    size_t index;
+    series recent;             /* its last few blocks */
+    double block_ms, timed_at; /* the cost in the last of them, and when; 0 before the first */
+    double changes[REMEMBERED_CHANGES]; /* from each block's cost to the next, as logarithms */
+    size_t change_count;
+} pacer;
 
 typedef struct search {
     struct search *enclosing; /* the search whose callback started this one, or NULL */
@@ -32,25 +50,50 @@ typedef struct search {
 
     double began, deadline;
     double nested_deadline; /* for searches that the callbacks start */
+    double nested_ms;       /* the sum of their best times */
     const char *phase;      /* as last reported */
-    bool cut_short, cancelled;
+    bool cut_short, cancelled, decided;
 
+    const strategy_kind *strategy_kind;
+    strategy chooser; /* its history holds the trials, in the same order */
     sampling sampling;
-    double pace; /* the latest step times over costs: how slow the machine is just now */
+    pacer pacer;
     trial *trials;
     size_t trial_count;
-    history past; /* the same trials, as the strategy sees them */
     size_t winner;
     comparison outcome;
 } search;
 
+/* budget.c */
+
+/* Until the deadline, less what it takes to apply the winner. */
+double search_seconds_left(const search *self);
+/* Lets no callback start in the last `seconds` of that. */
+void search_keep_seconds(search *self, double seconds);
+/* If that is what stopped a phase, notes that the search was cut short, and returns OK. */
+autotune_status search_absorb_deadline(search *self, autotune_status status);
+/* To restore, apply, warm up and time one block. */
+double search_pass_seconds(const search *self, size_t index, size_t length);
+/* The time that confirmation would like, and the least that it needs. */
+double search_confirmation_seconds(const search *self, bool least);
+
+/* memory.c */
+
+/* Leaves the checker's copies out of the runner's samples. */
+void search_discount_checker(search *self);
+bool search_fits_memory(const search *self, size_t index);
+/* Concludes a candidate whose peak is over the limit. */
+void search_enforce_memory(search *self, size_t index);
+/* The error for a search in which nothing that works fits. */
+autotune_status search_fail_for_memory(const search *self);
+
 /* progress.c */
 
-double search_seconds_left(const search *self);
 /* Nested searches speak only at the debug level. */
 log_level search_log_level(const search *self);
-/* The fastest sound trial. */
+/* The fastest sound trial, and the same without the baseline; BASELINE if there is none. */
 size_t search_leader(const search *self);
+size_t search_best_candidate(const search *self);
 /* Tells the progress callback, which may cancel. */
 autotune_status search_report(search *self, const char *phase);
 
@@ -59,12 +102,22 @@ autotune_status search_report(search *self, const char *phase);
 /* Sets `stored`. If that is the answer, applies it. */
 autotune_status search_look_up(search *self, bool *served);
 
+/* warm_start.c */
+
+/* Takes over the trials of a search that was cut short, if there is one. */
+autotune_status search_resume(search *self, int64_t id);
+/* Gives the strategy the trials of the most alike entries in the cache, but for one. */
+autotune_status search_load_priors(search *self, int64_t resumed);
+
 /* screen.c: phases 2 to 5 */
+
+autotune_status search_add_trial(search *self, const int *point);
 
 /* Records the reference, unless it has been already. */
 autotune_status search_open_checker(search *self);
 autotune_status search_run_baseline(search *self);
-autotune_status search_screen(search *self);
+/* `resumed` is the entry to go on from, or 0. */
+autotune_status search_screen(search *self, int64_t resumed);
 
 /* Turns a configuration's own failure into its trial's status. Other errors, and any failure of
  * the baseline, pass through. */
@@ -73,20 +126,8 @@ autotune_status search_absorb_failure(search *self, size_t index, autotune_statu
 /* Checks a trial, and concludes it if it is wrong. */
 autotune_status search_check(search *self, size_t index);
 
-/* timing.c */
-
-/* One pass from restored state: warms up, and adds a block to `samples`. It stops after two steps,
- * and shortens the series' blocks to that, if both take longer than `hopeless_ms`. */
-autotune_status search_time_pass(search *self, size_t index, double hopeless_ms, series *samples);
-
-/* Chooses the sampling too. */
-autotune_status search_time_baseline(search *self);
-autotune_status search_time_candidate(search *self, size_t index);
-
 /* confirm.c: phase 6 */
 
-/* The time that confirmation would like, and the least that it needs. */
-double search_confirmation_seconds(const search *self, bool least);
 autotune_status search_confirm(search *self);
 
 /* result.c */

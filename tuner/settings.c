@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "search/strategy.h"
 
 #include <math.h>
 
@@ -34,6 +35,24 @@ static autotune_status read_mode(autotune_mode *mode) {
     return AUTOTUNE_OK;
 }
 
+/* What speaks of the outer search's space and step, and so not of a nested one's. */
+static autotune_status read_outermost(autotune_options *settings) {
+    if (!settings->pin)
+        settings->pin = text_from_environment("AUTOTUNE_PIN");
+    const char *name = text_from_environment("AUTOTUNE_STRATEGY");
+    const strategy_kind *kind = NULL;
+    if (!settings->strategy && strategy_find(name, &kind) != AUTOTUNE_OK)
+        return FAIL_WITHIN(AUTOTUNE_ERROR_INVALID, "%s", "AUTOTUNE_STRATEGY");
+    if (!settings->strategy)
+        settings->strategy = name;
+    const char *limit = text_from_environment("AUTOTUNE_MEMORY_LIMIT");
+    if (!settings->memory_limit_bytes && limit &&
+        !text_to_bytes(limit, &settings->memory_limit_bytes))
+        return INVALID("AUTOTUNE_MEMORY_LIMIT is '%s'; it must be a size such as 512M or 1.5G",
+                       limit);
+    return AUTOTUNE_OK;
+}
+
 static void inherit(autotune_options *settings, const autotune_options *enclosing) {
     if (settings->budget_seconds == 0)
         settings->budget_seconds = enclosing->budget_seconds;
@@ -51,8 +70,10 @@ autotune_status settings_read(autotune_options *settings, const autotune_options
     TRY(log_validate());
     if (enclosing)
         inherit(settings, enclosing);
-    else if (!settings->pin)
-        settings->pin = text_from_environment("AUTOTUNE_PIN");
+    else
+        TRY(read_outermost(settings));
+    if (settings->memory_limit_bytes > INT64_MAX) /* UINT64_MAX, as a way to say "none" */
+        settings->memory_limit_bytes = 0;
     if (!(settings->atol >= 0 && settings->rtol >= 0))
         return INVALID("options.atol and options.rtol are %g and %g; they must be 0 or more",
                        settings->atol, settings->rtol);

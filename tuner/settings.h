@@ -5,7 +5,8 @@
 #include <autotune.h>
 
 /* `enclosing` belongs to the search whose callback is running, or is NULL. A nested search takes
- * its defaults from there, and ignores AUTOTUNE_PIN, which names the outer search's knobs. */
+ * its defaults from there, and ignores the variables for pins, the strategy and the memory limit.
+ */
 autotune_status settings_read(autotune_options *settings, const autotune_options *given,
                               const autotune_options *enclosing);
 

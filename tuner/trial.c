@@ -20,29 +20,31 @@ void trial_conclude(trial *self, trial_status status, const char *format, ...) {
     self->unsaved = true;
 }
 
-autotune_status trial_add_samples(trial *self, const char *phase, const series *samples) {
-    const double *ms = samples->ms + (samples->block_count - 1) * samples->block_length;
+autotune_status trial_add_samples(trial *self, const char *phase, const double *ms, size_t count) {
     json_t *known = json_object_get(self->samples, phase);
+    if (json_array_size(known) >= (size_t)MOST_BLOCKS * LONGEST_BLOCK)
+        return AUTOTUNE_OK;
     json_t *list = known ? json_incref(known) : json_array();
-    for (size_t i = 0; i < samples->block_length; i++)
+    for (size_t i = 0; i < count; i++)
         list = json_push(list, json_real(ms[i]));
     self->unsaved = true;
     return json_object_set_new(self->samples, phase, list) == 0 ? AUTOTUNE_OK
                                                                 : OUT_OF_MEMORY("samples");
 }
 
-const char *trial_status_name(trial_status status) {
-    static const char *const names[] = {"running", "ok",     "dropped", "winner",
-                                        "wrong",   "failed", "timeout"};
-    return names[status];
-}
+const char *const trial_status_names[] = {"running", "ok",      "dropped",   "winner",     "wrong",
+                                          "failed",  "timeout", "too-large", "unfinished", NULL};
 
 json_t *trial_to_json(const trial *self, size_t number) {
-    return json_pack("{sI sO ss sO? sf so sO}", "number", (json_int_t)number, "config",
-                     self->config, "status", trial_status_name(self->status), "reason",
-                     self->reason, "started_s", self->started_s, "step_ms",
-                     self->cost_ms > 0 ? json_real(self->cost_ms) : json_null(), "samples_ms",
-                     self->samples);
+    return json_pack("{sI sO ss sO? sb sf so so sO}", "number", (json_int_t)number, "config",
+                     self->config, "status", trial_status_names[self->status], "reason",
+                     self->reason, "inherited", self->inherited, "started_s", self->started_s,
+                     "step_ms", self->cost_ms > 0 ? json_real(self->cost_ms) : json_null(),
+                     "peak_bytes", trial_peak_to_json(self), "samples_ms", self->samples);
+}
+
+json_t *trial_peak_to_json(const trial *self) {
+    return self->peak_bytes ? json_integer((json_int_t)self->peak_bytes) : json_null();
 }
 
 void trial_free(trial *self) {

@@ -15,34 +15,50 @@ typedef enum trial_status {
     TRIAL_WINNER,
     TRIAL_WRONG,
     TRIAL_FAILED,
-    TRIAL_TIMEOUT
+    TRIAL_TIMEOUT,
+    TRIAL_TOO_LARGE,  /* over the memory limit */
+    TRIAL_UNFINISHED, /* the budget ran out while it ran */
+    TRIAL_STATUSES
 } trial_status;
 
 typedef struct trial {
     json_t *config;
-    trial_status status;
     json_t *reason;
     json_t *samples; /* phase to an array of step times */
     json_t *weak;    /* why passing the check proves little, or NULL */
+    trial_status status;
     int checked_steps;
+    size_t peak_bytes; /* 0 until measured */
     double started_s;
-    double cost_ms;    /* on the scale of the baseline's, whatever the drift since; 0 until timed */
-    double unevenness; /* its cost over its median step */
-    double speedup;    /* over the baseline, in the last race that it ran; 0 if none */
-    double pass_seconds; /* to restore, apply, warm up and time one block */
+    double cost_ms; /* on the scale of the baseline's, whatever the drift since; 0 until timed */
+    double doubt;   /* the standard error of that cost's logarithm */
+    bool inherited; /* from an earlier search that was cut short */
+    bool raced;     /* in the heat or the final */
     bool unsaved;
+
+    /* How to time it. */
+    bool recurs;         /* a long look saw slow steps come back */
+    size_t whole_length; /* of a block that holds whole periods; 0 until a long look has found it */
+    size_t passes;       /* so far */
+    size_t warm_up;      /* in steps, after each `apply` */
+    double unevenness;   /* its cost over its median step */
+    double checked_ms;   /* the faster of its later checked steps; 0 if unknown */
+    double start_seconds, step_seconds; /* to restore and apply, and for each step after that */
 } trial;
 
 /* Whether it passed its check and has a cost. */
 bool trial_is_sound(const trial *self);
 
 void trial_conclude(trial *self, trial_status status, const char *format, ...) AUTOTUNE_PRINTF(3);
-/* Keeps the last block of a series. */
-autotune_status trial_add_samples(trial *self, const char *phase, const series *samples);
-const char *trial_status_name(trial_status status);
+/* Keeps as many for each phase as the longest final has. */
+autotune_status trial_add_samples(trial *self, const char *phase, const double *ms, size_t count);
+
+/* Ended by NULL. */
+extern const char *const trial_status_names[TRIAL_STATUSES + 1];
 
 /* Its row in the cache, or NULL without memory. */
 json_t *trial_to_json(const trial *self, size_t number);
+json_t *trial_peak_to_json(const trial *self);
 void trial_free(trial *self);
 
 #endif

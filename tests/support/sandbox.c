@@ -19,8 +19,9 @@ static kept *keeps;
 static size_t keep_count;
 
 void sandbox_enter(void) {
-    static const char *const variables[] = {"AUTOTUNE_MODE", "AUTOTUNE_BUDGET", "AUTOTUNE_PIN",
-                                            "AUTOTUNE_TRIAL_TIMEOUT", "XDG_CACHE_HOME"};
+    static const char *const variables[] = {
+        "AUTOTUNE_MODE",     "AUTOTUNE_BUDGET",       "AUTOTUNE_PIN",  "AUTOTUNE_TRIAL_TIMEOUT",
+        "AUTOTUNE_STRATEGY", "AUTOTUNE_MEMORY_LIMIT", "XDG_CACHE_HOME"};
     cr_assert(mkdtemp(folder) && chdir(folder) == 0);
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         unsetenv(variables[i]);
