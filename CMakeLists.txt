@@ -141,7 +141,7 @@ target_link_libraries(model_internals PUBLIC core_internals PRIVATE ${model_part
 add_objects(cli_objects cli/command.c cli/flags.c cli/output.c cli/cache.c)
 add_objects(workbench_objects cli/workbench.c cli/models.c cli/batches.c cli/progress.c)
 add_executable(autotune_program cli/autotune.c cli/search.c cli/train.c cli/bench.c cli/doctor.c)
-target_sources(autotune_program PRIVATE cli/cuda_findings.c)
+target_sources(autotune_program PRIVATE cli/cuda_findings.c cli/replay.c cli/playback.c)
 target_link_libraries(autotune_program PRIVATE cli_objects workbench_objects model_internals)
 set_target_properties(autotune_program PROPERTIES OUTPUT_NAME autotune)
 add_executable(autotune-db cli/autotune_db.c cli/inspect.c cli/trials.c)

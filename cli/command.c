@@ -14,12 +14,13 @@ static const unsigned common_flags = TAKES(DB) | TAKES(JSON) | TAKES(HELP);
 static void print_overview(const application *self) {
     printf("%s: %s\n\nUsage: %s COMMAND [OPTION]...\n\nCommands:\n", self->name, self->summary,
            self->name);
+    const char *example = self->commands[0]->example;
     for (const command *const *each = self->commands; *each; each++)
         printf("  %s %-*s %s\n", (*each)->name, 14 - (int)strlen((*each)->name),
                (*each)->operand ? (*each)->operand : "", (*each)->summary);
     printf("\n'%s COMMAND --help' lists a command's options; '%s --version' gives the version.\n"
            "Exit status: 0 done, 1 failed, 2 wrong usage.\n\nExample:\n  %s %s\n",
-           self->name, self->name, self->name, self->commands[0]->example);
+           self->name, self->name, self->name, example);
 }
 
 static void print_help(const application *self, const command *chosen) {
@@ -94,6 +95,7 @@ int application_main(const application *self, int argc, char **argv) {
     arguments given = {0};
     int exit_status = dispatch(self, argc, argv, &given);
     free(given.pins);
+    free(given.priors);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return exit_status;
     autotune_set_error("cannot write the results: %s", strerror(errno));

@@ -11,6 +11,7 @@ typedef enum flag {
     FLAG_DATA,
     FLAG_EPOCHS,
     FLAG_STEPS,
+    FLAG_TRIALS,
     FLAG_SEED,
     FLAG_NO_TUNE,
     FLAG_SECONDS,
@@ -18,6 +19,9 @@ typedef enum flag {
     FLAG_BATCH,
     FLAG_THREADS,
     FLAG_BUDGET,
+    FLAG_MEMORY_LIMIT,
+    FLAG_STRATEGY,
+    FLAG_PRIOR,
     FLAG_PIN,
     FLAG_BAN,
     FLAG_ALL,
@@ -30,18 +34,22 @@ typedef enum flag {
 
 #define TAKES(name) (1U << FLAG_##name)
 #define TUNING_FLAGS                                                                               \
-    (TAKES(DEVICE) | TAKES(BATCH) | TAKES(THREADS) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN))
+    (TAKES(DEVICE) | TAKES(BATCH) | TAKES(THREADS) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN) |     \
+     TAKES(MEMORY_LIMIT) | TAKES(STRATEGY) | TAKES(SEED))
 
 typedef struct flag_value {
     const char *text; /* NULL: not given */
     int64_t count;
     double seconds;
+    uint64_t bytes;
 } flag_value;
 
 typedef struct arguments {
     const char *operand; /* or NULL */
     flag_value flags[FLAGS];
-    char *pins; /* every --pin and --ban, as autotune_options takes them; or NULL */
+    char *pins;          /* every --pin and --ban, as autotune_options takes them; or NULL */
+    const char **priors; /* every --prior */
+    size_t prior_count;
 } arguments;
 
 typedef struct command {
@@ -59,7 +67,7 @@ typedef struct application {
     const command *const *commands; /* NULL ends it */
 } application;
 
-extern const command search_command, train_command, bench_command, doctor_command;
+extern const command search_command, train_command, bench_command, replay_command, doctor_command;
 extern const command inspect_command, trials_command;
 
 /* Returns the exit status. */

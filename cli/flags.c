@@ -1,14 +1,26 @@
 #include "cli/flags.h"
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "search/strategy.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum value_kind { SWITCH, TEXT, COUNT, SECONDS, DEVICE, SETTING } value_kind;
+typedef enum value_kind {
+    SWITCH,
+    TEXT,
+    COUNT,
+    SECONDS,
+    BYTES,
+    DEVICE,
+    STRATEGY,
+    SETTING,
+    PRIOR
+} value_kind;
 
 static const struct {
     const char *name, *placeholder, *help;
@@ -20,8 +32,8 @@ static const struct {
     [FLAG_EPOCHS] = {"--epochs", "N", "passes over the data (default: 1)", COUNT, 1, 1000000},
     [FLAG_STEPS] = {"--steps", "N", "updates instead (default without --data: 100)", COUNT, 1,
                     INT32_MAX},
-    [FLAG_SEED] = {"--seed", "N", "of the weights and the batches (default: 0)", COUNT, 0,
-                   INT64_MAX},
+    [FLAG_TRIALS] = {"--trials", "N", "rows to try (default: 100)", COUNT, 1, INT64_MAX},
+    [FLAG_SEED] = {"--seed", "N", "of all that is random (default: 0)", COUNT, 0, INT64_MAX},
     [FLAG_NO_TUNE] = {"--no-tune", "", "run the baseline, and leave the cache alone", SWITCH},
     [FLAG_SECONDS] = {"--seconds", "SECONDS", "how long to measure (default: 5)", SECONDS},
     [FLAG_DEVICE] = {"--device", "DEVICE", "cpu or cuda[:N] (default: the most capable)", DEVICE},
@@ -29,6 +41,12 @@ static const struct {
     [FLAG_THREADS] = {"--threads", "N", "CPU threads (default: all usable cores)", COUNT, 1, 256},
     [FLAG_BUDGET] = {"--budget", "SECONDS", "for the search (default: $AUTOTUNE_BUDGET, or 60)",
                      SECONDS},
+    [FLAG_MEMORY_LIMIT] = {"--memory-limit", "SIZE", "reject what needs more, such as 512M or 20G",
+                           BYTES},
+    [FLAG_STRATEGY] = {"--strategy", "NAME",
+                       "auto (default), exhaustive, random, local, genetic or surrogate", STRATEGY},
+    [FLAG_PRIOR] = {"--prior", "FILE", "the same space, recorded elsewhere; may be repeated",
+                    PRIOR},
     [FLAG_PIN] = {"--pin", "KNOB=VALUE", "fix a knob; may be repeated", SETTING},
     [FLAG_BAN] = {"--ban", "KNOB=VALUE", "never use a value; may be repeated", SETTING},
     [FLAG_ALL] = {"--all", "", "also list single ops and unfinished searches", SWITCH},
@@ -69,21 +87,40 @@ static autotune_status add_setting(arguments *into, flag which, const char *text
     return AUTOTUNE_OK;
 }
 
+static autotune_status add_prior(arguments *into, const char *path) {
+    if (into->prior_count == MOST_PRIORS)
+        return INVALID("--prior may be given at most %d times", MOST_PRIORS);
+    const char **slot = ARRAY_PUSH(into->priors, into->prior_count);
+    if (!slot)
+        return OUT_OF_MEMORY("the priors");
+    *slot = path;
+    return AUTOTUNE_OK;
+}
+
 static autotune_status convert(arguments *into, flag which, const char *text) {
-    flag_value *value = &into->flags[which];
+    flag_value *given = &into->flags[which];
+    const strategy_kind *kind = NULL;
     const char *name = table[which].name;
-    value->text = text;
+    given->text = text;
     switch (table[which].kind) {
     case COUNT:
-        if (!text_to_integer(text, &value->count) || value->count < table[which].least ||
-            value->count > table[which].most)
+        if (!text_to_integer(text, &given->count) || given->count < table[which].least ||
+            given->count > table[which].most)
             return INVALID("%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
                            name, table[which].least, table[which].most, text);
         return AUTOTUNE_OK;
     case SECONDS:
-        return text_to_real(text, &value->seconds) && value->seconds > 0
+        return text_to_real(text, &given->seconds) && given->seconds > 0
                    ? AUTOTUNE_OK
                    : INVALID("%s takes a positive number of seconds, not '%s'", name, text);
+    case BYTES:
+        return text_to_bytes(text, &given->bytes)
+                   ? AUTOTUNE_OK
+                   : INVALID("%s takes a size such as 512M or 1.5G, not '%s'", name, text);
+    case STRATEGY:
+        return strategy_find(text, &kind);
+    case PRIOR:
+        return add_prior(into, text);
     case DEVICE:
         return is_device(text) ? AUTOTUNE_OK
                                : INVALID("%s takes cpu or cuda[:N], not '%s'", name, text);

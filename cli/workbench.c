@@ -21,7 +21,10 @@ static autotune_status make_trainer(workbench *self, autotune_mode mode, const c
                                .db = flags[FLAG_DB].text,
                                .pin = pins,
                                .mode = mode,
-                               .progress = progress_of_search};
+                               .progress = progress_of_search,
+                               .strategy = flags[FLAG_STRATEGY].text,
+                               .seed = (uint64_t)flags[FLAG_SEED].count,
+                               .memory_limit_bytes = flags[FLAG_MEMORY_LIMIT].bytes};
     autotune_trainer_options options = {
         .size = sizeof options,
         .device = engine_device_name(&self->engine, device_name, sizeof device_name),
