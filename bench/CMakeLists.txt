@@ -1,4 +1,4 @@
-foreach(name cache_hit matmul step_server timers)
+foreach(name cache_hit large_space matmul search_quality step_server timers verdicts)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE model_internals)
   set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name}
@@ -6,3 +6,6 @@ foreach(name cache_hit matmul step_server timers)
 endforeach()
 target_link_libraries(bench_step_server PRIVATE cli_objects workbench_objects)
 target_link_libraries(bench_timers PRIVATE cli_objects workbench_objects)
+target_sources(bench_search_quality PRIVATE ${PROJECT_SOURCE_DIR}/cli/playback.c)
+target_sources(bench_verdicts PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/fake_clock.c)
+target_link_options(bench_verdicts PRIVATE -Wl,--wrap=clock_gettime)
