@@ -58,7 +58,7 @@ autotune_status db_list_entries(db *self, json_t **entries) {
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials) {
     return sql_run(self,
                    "SELECT number, config, status, reason, inherited, started_s, step_ms, "
-                   "peak_bytes, samples_ms FROM trials WHERE entry = :id ORDER BY number",
+                   "peak_bytes, samples_ms, profile FROM trials WHERE entry = :id ORDER BY number",
                    with_id(NULL, id), trials);
 }
 
@@ -94,12 +94,13 @@ autotune_status db_put_trials(db *self, int64_t id, const json_t *trials) {
     TRY(sql_begin(self));
     autotune_status status = AUTOTUNE_OK;
     for (size_t i = 0; i < json_array_size(trials) && status == AUTOTUNE_OK; i++)
-        status = sql_run(self,
-                         "INSERT OR REPLACE INTO trials (entry, number, config, status, reason, "
-                         "inherited, started_s, step_ms, peak_bytes, samples_ms) VALUES (:id, "
-                         ":number, :config, :status, :reason, :inherited, :started_s, :step_ms, "
-                         ":peak_bytes, :samples_ms)",
-                         with_id(json_array_get(trials, i), id), NULL);
+        status =
+            sql_run(self,
+                    "INSERT OR REPLACE INTO trials (entry, number, config, status, reason, "
+                    "inherited, started_s, step_ms, peak_bytes, samples_ms, profile) VALUES (:id, "
+                    ":number, :config, :status, :reason, :inherited, :started_s, :step_ms, "
+                    ":peak_bytes, :samples_ms, :profile)",
+                    with_id(json_array_get(trials, i), id), NULL);
     return sql_end(self, status);
 }
 

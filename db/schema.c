@@ -57,6 +57,7 @@ static const char *const migrations[] = {
     "  step_ms REAL,\n"
     "  peak_bytes INTEGER,\n"
     "  samples_ms JSON_TEXT NOT NULL,\n"
+    "  profile JSON_TEXT,\n"
     "  PRIMARY KEY (entry, number));\n"
     "CREATE TABLE executables (\n"
     "  entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,\n"

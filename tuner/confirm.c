@@ -248,6 +248,10 @@ static double heat_seconds(const search *self) {
 }
 
 static autotune_status confirm(search *self, final *f) {
+    if (self->run.timer.kind->traces ||
+        self->sampling.confirm_length != self->sampling.screen_length)
+        duel_set_pacer(self, self->pacer.index, self->sampling.confirm_length, NULL);
+    TRY(timer_stop_tracing(&self->run.timer));
     search_keep_seconds(self, search_confirmation_seconds(self, true));
     TRY(search_absorb_deadline(self, heat_run(self, heat_seconds(self))));
     return search_absorb_deadline(self, run_finals(self, f));

@@ -191,14 +191,15 @@ static autotune_status drop_if_hopeless(search *self, size_t index, double glimp
     return AUTOTUNE_OK;
 }
 
-/* The check has run three steps already, which is enough to know a clear loser. */
+/* The check has run three steps already, which is enough to know a clear loser. But they were not
+ * traced, and a profile that says why it lost is worth three more. */
 static autotune_status judge_by_check(search *self, size_t index) {
     const trial *leader = &self->trials[self->pacer.index];
     const double *ms = self->run.watch.ms;
     double checked_ms = self->trials[index].checked_ms;
     double limit = fmax(hopeless_in_check, hopeless_ratio(self));
-    if (checked_ms == 0 || leader->checked_ms == 0 || leader->warm_up > 1 ||
-        ms[2] < still_falling * ms[1] ||
+    if (self->run.timer.kind->profile || checked_ms == 0 || leader->checked_ms == 0 ||
+        leader->warm_up > 1 || ms[2] < still_falling * ms[1] ||
         fmin(ms[0], checked_ms) <= limit * fmax(leader->checked_ms, self->pacer.block_ms))
         return AUTOTUNE_OK;
     TRY(drop_if_hopeless(self, index, checked_ms));

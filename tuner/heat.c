@@ -118,8 +118,6 @@ static void drop_slowest(const search *self, heat *h) {
 
 static autotune_status race(search *self, heat *h) {
     enum { ROUNDS_AHEAD = 6 };
-    if (self->sampling.confirm_length != self->sampling.screen_length)
-        duel_set_pacer(self, self->pacer.index, self->sampling.confirm_length, NULL);
     for (size_t round = 1; round <= MOST_BOUTS; round++) {
         TRY(run_round(self, h));
         if (round < FEWEST_BOUTS)

@@ -38,8 +38,15 @@ static autotune_status step_until(search *self, pass *p, size_t count) {
 static autotune_status end_pass(search *self, pass *p) {
     p->timed->start_seconds = self->run.start_seconds;
     p->timed->step_seconds = (clock_seconds() - p->stepping_began) / (double)p->count;
-    return p->timed->passes++ ? AUTOTUNE_OK
-                              : runner_sample_memory(&self->run, &p->timed->peak_bytes);
+    if (p->timed->passes++)
+        return AUTOTUNE_OK;
+    timer *clock = &self->run.timer;
+    if (clock->kind->profile) {
+        p->timed->profile = clock->kind->profile(clock);
+        if (!p->timed->profile)
+            return OUT_OF_MEMORY("a trial's profile");
+    }
+    return runner_sample_memory(&self->run, &p->timed->peak_bytes);
 }
 
 /* Among a few blocks, interruptions can pass for a cost that recurs. So where there is time for

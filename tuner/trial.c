@@ -36,11 +36,12 @@ const char *const trial_status_names[] = {"running", "ok",      "dropped",   "wi
                                           "failed",  "timeout", "too-large", "unfinished", NULL};
 
 json_t *trial_to_json(const trial *self, size_t number) {
-    return json_pack("{sI sO ss sO? sb sf so so sO}", "number", (json_int_t)number, "config",
+    return json_pack("{sI sO ss sO? sb sf so so sO sO?}", "number", (json_int_t)number, "config",
                      self->config, "status", trial_status_names[self->status], "reason",
                      self->reason, "inherited", self->inherited, "started_s", self->started_s,
                      "step_ms", self->cost_ms > 0 ? json_real(self->cost_ms) : json_null(),
-                     "peak_bytes", trial_peak_to_json(self), "samples_ms", self->samples);
+                     "peak_bytes", trial_peak_to_json(self), "samples_ms", self->samples, "profile",
+                     self->profile);
 }
 
 json_t *trial_peak_to_json(const trial *self) {
@@ -52,4 +53,5 @@ void trial_free(trial *self) {
     json_decref(self->reason);
     json_decref(self->samples);
     json_decref(self->weak);
+    json_decref(self->profile);
 }

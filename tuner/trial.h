@@ -26,6 +26,7 @@ typedef struct trial {
     json_t *reason;
     json_t *samples; /* phase to an array of step times */
     json_t *weak;    /* why passing the check proves little, or NULL */
+    json_t *profile; /* of one warm step, from a timer that traces; or NULL */
     trial_status status;
     int checked_steps;
     size_t peak_bytes; /* 0 until measured */
