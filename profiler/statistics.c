@@ -198,7 +198,8 @@ comparison statistics_compare(const series *baseline, const series *candidate) {
     for (size_t i = 0; i < count; i++)
         squares += (ratios[i] - clipped_mean) * (ratios[i] - clipped_mean);
     double error = sqrt(squares / (double)(kept * (kept - 1)));
-    double margin = error * statistics_t_quantile(0.975, kept - 1);
+    /* At 0.975 it covers only 94% of simulated comparisons of 16 to 64 blocks. */
+    double margin = error * statistics_t_quantile(0.98, kept - 1);
 
     /* A long series may have been looked at several times on the way, and a short one has not. */
     double certainty = count < 8 ? 0.996 : 0.999;
