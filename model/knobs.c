@@ -96,7 +96,8 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
     TRY(add_named(self->space, "optimizer", optimizer_forms));
     /* Ops are tuned in the order of their knobs until the time for that is spent, so those of the
      * precision that is likeliest to win come first. */
-    const size_t order[PRECISIONS] = {PRECISION_BF16, PRECISION_TF32, PRECISION_FP16, PRECISION_FP32};
+    const size_t order[PRECISIONS] = {PRECISION_BF16, PRECISION_TF32, PRECISION_FP16,
+                                      PRECISION_FP32};
     const engine *on = &trainer->engine;
     for (size_t place = 0; place < PRECISIONS; place++) {
         size_t i = order[place];

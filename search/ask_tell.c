@@ -150,10 +150,11 @@ autotune_status autotune_strategy_ask(autotune_strategy *self, const autotune_co
     if (self->handout_count == 0)
         return hand_out(self, self->baseline, config);
     self->chooser.affordable = self->trials ? self->trials - self->handout_count : 0;
-    if (self->trials ? self->chooser.affordable == 0 : strategy_has_stalled(&self->chooser))
+    if (self->trials && self->chooser.affordable == 0)
         return AUTOTUNE_OK;
     bool found = false;
     TRY(strategy_propose(&self->chooser, self->point, &found));
+    found = found && (self->trials || !strategy_has_stalled(&self->chooser));
     return found ? hand_out(self, self->point, config) : AUTOTUNE_OK;
 }
 

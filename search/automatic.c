@@ -129,7 +129,13 @@ static autotune_status propose(strategy *owner, void *state, int *point, bool *f
         TRY(polish(self, owner, point, found));
     if (!*found)
         TRY(surrogate_propose(self->model, owner, point, found));
-    return *found ? AUTOTUNE_OK : descent_propose(&self->details, owner, point, found);
+    if (!*found)
+        TRY(descent_propose(&self->details, owner, point, found));
+    /* While a cost is outstanding, it may yet open a new way. */
+    owner->converged = !*found && self->details.knob_count > 0;
+    for (size_t i = 0; owner->converged && i < owner->past.points.count; i++)
+        owner->converged = !isnan(owner->past.costs[i]);
+    return AUTOTUNE_OK;
 }
 
 const strategy_kind automatic_strategy = {"auto", plan_open, propose, plan_close};

@@ -105,6 +105,8 @@ bool strategy_fits_budget(const strategy *self) {
 bool strategy_has_stalled(const strategy *self) {
     if (self->kind == &exhaustive_strategy || strategy_fits_budget(self))
         return false;
+    if (self->converged)
+        return true;
     size_t neighbours = 0;
     for (size_t k = 0; k < self->space->knob_count; k++)
         neighbours += self->space->knobs[k].choice_count - 1;

@@ -30,6 +30,7 @@ struct strategy {
     size_t affordable; /* about how many more trials the budget allows; the caller keeps it */
     walk in_order, at_random;
     bool started;
+    bool converged; /* set by a kind that has nothing left to propose but guesses */
     void *state;
 };
 
@@ -41,7 +42,7 @@ autotune_status strategy_open(strategy *self, const strategy_kind *kind,
                               const autotune_space *space, uint64_t seed);
 void strategy_close(strategy *self);
 
-/* Not `found`: no untried point is left. */
+/* Not `found`: no untried point is left. It may find, on the way, that the search has stalled. */
 autotune_status strategy_propose(strategy *self, int *point, bool *found);
 
 /* Whether the budget covers every untried point. */

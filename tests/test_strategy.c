@@ -229,6 +229,19 @@ Test(strategy, global_knobs_come_first_and_then_each_op) {
     }
 }
 
+Test(strategy, it_stops_when_every_global_setting_and_each_op_has_had_its_turn) {
+    declare(0, NULL);
+    autotune_space_add(space, "precision", "fp32,bf16");
+    autotune_space_add(space, "compile", "eager,max");
+    autotune_space_add(space, "optimizer", "fused");
+    for (int k = 0; k < 12; k++) {
+        autotune_space_add(space, knob(k), "0,1");
+        autotune_space_when(space, knob(k), "compile == 'max'");
+    }
+    start(NULL, 0, 0);
+    cr_expect_eq(finish(model_cost).trials, 2 * 2 + 12);
+}
+
 Test(strategy, a_tightly_constrained_space_of_a_trillion_points_is_searched) {
     declare(12, digits);
     autotune_space_require(space, "k0 + k11 == 15 and k1 == k10 and k2 * k3 >= 20");

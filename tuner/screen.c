@@ -149,8 +149,8 @@ static autotune_status try_proposals(search *self, int *point) {
             run.second_began = clock_seconds();
         self->chooser.affordable = affordable_trials(self, &run);
         bool found = false;
-        if (!strategy_has_stalled(&self->chooser))
-            TRY(strategy_propose(&self->chooser, point, &found));
+        TRY(strategy_propose(&self->chooser, point, &found));
+        found = found && !strategy_has_stalled(&self->chooser);
         self->cut_short |= found && self->chooser.affordable == 0;
         if (!found || self->chooser.affordable == 0)
             return AUTOTUNE_OK;
