@@ -106,14 +106,43 @@ static autotune_status show_list(const cache_view *cache, const arguments *given
     return status;
 }
 
+static autotune_status print_kernels(const json_t *kernels) {
+    table list = {.headings = (const char *[]){">MS", ">LAUNCHES", "KERNEL", NULL}};
+    for (size_t i = 0; i < json_array_size(kernels); i++) {
+        const json_t *kernel = json_array_get(kernels, i);
+        table_add(&list, "%.4f", json_number_at(kernel, "ms"));
+        table_add(&list, "%.0f", json_number_at(kernel, "launches"));
+        table_add(&list, "%s", json_text_at(kernel, "name"));
+    }
+    putchar('\n');
+    return table_finish(&list);
+}
+
+/* Where the winner's step goes, if a timer traced it. */
+static autotune_status show_kernels(const cache_view *cache, const json_t *entry) {
+    json_t *trials = NULL;
+    TRY(db_list_trials(cache->file, json_integer_value(json_object_get(entry, "id")), &trials));
+    autotune_status status = AUTOTUNE_OK;
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        const json_t *trial = json_array_get(trials, i);
+        const json_t *kernels = json_object_get(json_object_get(trial, "profile"), "kernels");
+        if (json_array_size(kernels) && strcmp(json_text_at(trial, "status"), "winner") == 0)
+            status = print_kernels(kernels);
+    }
+    json_decref(trials);
+    return status;
+}
+
 static autotune_status show_entry(const cache_view *cache, const arguments *given) {
     json_t *entry = NULL;
     TRY(cache_get_entry(cache, given, &entry));
     autotune_status status = AUTOTUNE_OK;
-    if (given->flags[FLAG_JSON].text)
+    if (given->flags[FLAG_JSON].text) {
         status = print_json(entry);
-    else
+    } else {
         print_entry(entry);
+        status = show_kernels(cache, entry);
+    }
     json_decref(entry);
     return status;
 }

@@ -4,11 +4,22 @@
 
 #include "base/error.h"
 
+static void add_profile(table *list, const json_t *profile) {
+    bool known = json_is_object(profile);
+    table_add(list, known ? "%.4g" : "-", json_number_at(profile, "busy_ms"));
+    table_add(list, known ? "%.0f" : "-", json_number_at(profile, "launches"));
+}
+
 /* Kernel knobs have long names and seldom change, so a row shows only how they differ from the
  * first trial that had them. `seen` starts as the baseline. */
 static autotune_status print_trials(const json_t *trials, json_t *seen) {
-    table list = {.headings = (const char *[]){">#", "STATUS", ">STEP MS", ">PEAK MIB", "CHANGES",
-                                               "REASON", NULL}};
+    static const char *const plain[] = {">#",      "STATUS", ">STEP MS", ">PEAK MIB",
+                                        "CHANGES", "REASON", NULL};
+    static const char *const traced[] = {">#",       "STATUS",    ">STEP MS",
+                                         ">BUSY MS", ">LAUNCHES", ">PEAK MIB",
+                                         "CHANGES",  "REASON",    NULL};
+    bool has_profiles = json_is_object(json_object_get(json_array_get(trials, 0), "profile"));
+    table list = {.headings = has_profiles ? traced : plain};
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
         json_t *config = json_object_get(trial, "config");
@@ -19,6 +30,8 @@ static autotune_status print_trials(const json_t *trials, json_t *seen) {
         table_add(&list, "%.0f", json_number_at(trial, "number"));
         table_add(&list, "%s", json_text_at(trial, "status"));
         table_add(&list, ms > 0 ? "%.4g" : "-", ms);
+        if (has_profiles)
+            add_profile(&list, json_object_get(trial, "profile"));
         table_add(&list, peak > 0 ? "%.1f" : "-", peak / (1 << 20));
         table_add(&list, "%s", describe_changes(config, seen, changes, sizeof changes));
         table_add(&list, "%s", json_text_at(trial, "reason"));
