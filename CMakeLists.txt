@@ -3,7 +3,8 @@ project(autotune VERSION 0.1.0 LANGUAGES C)
 
 option(AUTOTUNE_TESTS "Build the tests" ON)
 option(AUTOTUNE_WERROR "Treat warnings as errors" OFF)
-option(AUTOTUNE_SANITIZE "Build with ASan and UBSan" OFF)
+option(AUTOTUNE_FUZZ "Build the fuzz targets; needs Clang" OFF)
+set(AUTOTUNE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -25,9 +26,8 @@ if(AUTOTUNE_WERROR)
   add_compile_options(-Werror)
 endif()
 if(AUTOTUNE_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${AUTOTUNE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${AUTOTUNE_SANITIZE})
 endif()
 
 find_package(Threads REQUIRED)
@@ -139,12 +139,12 @@ add_library(model_internals STATIC ${format_sources})
 target_link_libraries(model_internals PUBLIC core_internals PRIVATE ${model_parts} lib::z)
 
 add_objects(cli_objects cli/command.c cli/flags.c cli/output.c cli/cache.c)
-add_objects(workbench_objects cli/workbench.c cli/models.c cli/batches.c cli/progress.c)
+add_objects(workbench_objects cli/workbench.c cli/models.c cli/batches.c cli/progress.c cli/interrupt.c)
 add_executable(autotune_program cli/autotune.c cli/search.c cli/train.c cli/bench.c cli/doctor.c)
-target_sources(autotune_program PRIVATE cli/cuda_findings.c cli/replay.c cli/playback.c)
+target_sources(autotune_program PRIVATE cli/cuda_findings.c cli/replay.c cli/playback.c cli/run.c)
 target_link_libraries(autotune_program PRIVATE cli_objects workbench_objects model_internals)
 set_target_properties(autotune_program PROPERTIES OUTPUT_NAME autotune)
-add_executable(autotune-db cli/autotune_db.c cli/inspect.c cli/trials.c)
+add_executable(autotune-db cli/autotune_db.c cli/inspect.c cli/trials.c cli/check.c)
 target_link_libraries(autotune-db PRIVATE cli_objects core_internals)
 
 add_executable(own_kernels examples/own_kernels.c)
@@ -153,6 +153,13 @@ add_executable(quick_optimize examples/quick_optimize.c)
 target_link_libraries(quick_optimize PRIVATE autotune_model m)
 set_target_properties(own_kernels quick_optimize PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+find_package(MPI COMPONENTS C QUIET)
+if(MPI_C_FOUND)
+  add_executable(data_parallel examples/data_parallel.c)
+  target_link_libraries(data_parallel PRIVATE autotune MPI::MPI_C)
+  set_target_properties(data_parallel PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endif()
 
 # By nvcc itself, so that CMake need not know this toolkit. PTX serves the newer GPUs.
 if(CUDA_MAJOR AND NVCC AND NOT AUTOTUNE_SANITIZE)
@@ -168,6 +175,10 @@ if(CUDA_MAJOR AND NVCC AND NOT AUTOTUNE_SANITIZE)
 endif()
 
 add_subdirectory(bench)
+
+if(AUTOTUNE_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 
 if(AUTOTUNE_TESTS)
   enable_testing()

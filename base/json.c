@@ -53,3 +53,12 @@ const char *json_format_pairs(const json_t *object, char *text, size_t size) {
     }
     return text;
 }
+
+char *json_to_text(const json_t *value, size_t flags) {
+    size_t size = json_dumpb(value, NULL, 0, flags);
+    char *text = size ? calloc(size + 1, 1) : NULL;
+    if (text && json_dumpb(value, text, size, flags) == size)
+        return text;
+    free(text);
+    return NULL;
+}

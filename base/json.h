@@ -7,6 +7,9 @@
 /* Nine digits keep a nanosecond of a sub-second step, and spare readers the binary noise. */
 #define JSON_STYLE JSON_REAL_PRECISION(9)
 
+/* json_dumps(), but never a mangled text: that one overlooks memory running out within a key. */
+char *json_to_text(const json_t *value, size_t flags);
+
 /* A string from any bytes: what is not UTF-8 becomes '?'. JSON null for NULL. */
 json_t *json_from_text(const char *text);
 

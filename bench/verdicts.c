@@ -61,7 +61,9 @@ static autotune_status search_once(subject *self, const autotune_space *space, t
     autotune_workload work = {sizeof work, "verdicts", space, self, apply, step, buffers};
     autotune_options options = {.size = sizeof options,
                                 .budget_seconds = BUDGET_STEPS * self->step_ms / 1e3,
-                                .db = "/"}; /* no cache, so that each search is on its own */
+                                .db = "/", /* no cache, so that each search is on its own */
+                                .mode = AUTOTUNE_MODE_RETUNE,
+                                .total_budget_seconds = 1e12};
     autotune_result *result = NULL;
     autotune_status status = autotune_search(&work, &options, &result);
     json_t *verdict = json_loads(autotune_result_json(result), 0, NULL);

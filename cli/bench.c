@@ -102,6 +102,7 @@ const command bench_command = {
                "alone. MODEL is mlp.",
     .example = "bench mlp --threads 2",
     .flags = TUNING_FLAGS | TAKES(SECONDS),
+    .supervised = true,
     .validate = workbench_validate,
     .run = run,
 };

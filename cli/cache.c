@@ -3,12 +3,10 @@
 #include "base/error.h"
 #include "base/text.h"
 
-enum { PATIENCE_SECONDS = 5 };
-
 autotune_status cache_open(cache_view *self, const arguments *given) {
-    *self = (cache_view){0};
+    *self = (cache_view){.patience = {5, 30}};
     TRY(db_locate(given->flags[FLAG_DB].text, &self->path));
-    return db_open(self->path, false, PATIENCE_SECONDS, &self->file);
+    return db_open(self->path, false, &self->patience, &self->file);
 }
 
 void cache_close(cache_view *self) {

@@ -7,6 +7,7 @@
 
 typedef struct cache_view {
     char *path;
+    db_patience patience;
     db *file; /* NULL: nothing has been stored there yet */
 } cache_view;
 

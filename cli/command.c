@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/flags.h"
 
@@ -46,10 +47,18 @@ static autotune_status read_word(const application *self, const char *word, cons
 
 static autotune_status read_arguments(const application *self, int argc, char **argv,
                                       const command **chosen, arguments *given) {
-    for (int i = 1; i < argc; i++)
+    int i = 1;
+    for (; i < argc && strcmp(argv[i], "--") != 0; i++)
         TRY(argv[i][0] == '-' ? flags_read(given, argc, argv, &i)
                               : read_word(self, argv[i], chosen, given));
     const command *found = *chosen;
+    if (found && found->operand && found->operand[0] == '-' && !given->operand && i + 1 < argc) {
+        given->rest = argv + i + 1;
+        given->operand = given->rest[0];
+    }
+    while (!given->rest && ++i < argc)
+        TRY(read_word(self, argv[i], chosen, given));
+    found = *chosen;
     if (given->flags[FLAG_HELP].text)
         return AUTOTUNE_OK;
     if (!found)
@@ -82,6 +91,9 @@ static int dispatch(const application *self, int argc, char **argv, arguments *g
                 chosen ? " " : "");
         return EXIT_USAGE;
     }
+    if (chosen && chosen->supervised && !given->flags[FLAG_HELP].text &&
+        autotune_supervise(argc, argv) != AUTOTUNE_OK)
+        LOG_WARNING("running unsupervised: %s", autotune_last_error());
     if (!chosen)
         print_overview(self);
     else if (given->flags[FLAG_HELP].text)

@@ -26,6 +26,7 @@ typedef enum flag {
     FLAG_BAN,
     FLAG_ALL,
     FLAG_MISSES,
+    FLAG_OUTPUT,
     FLAG_DB,
     FLAG_JSON,
     FLAG_HELP,
@@ -46,6 +47,7 @@ typedef struct flag_value {
 
 typedef struct arguments {
     const char *operand; /* or NULL */
+    char **rest;         /* what follows "--", or NULL; the operand is its first word */
     flag_value flags[FLAGS];
     char *pins;          /* every --pin and --ban, as autotune_options takes them; or NULL */
     const char **priors; /* every --prior */
@@ -56,7 +58,8 @@ typedef struct command {
     const char *name;
     const char *operand; /* such as "MODEL", or "[ID]" if it may be left out; or NULL */
     const char *summary, *details, *example;
-    unsigned flags; /* beside --db, --json and --help */
+    unsigned flags;  /* beside --db, --json and --help */
+    bool supervised; /* it runs trials */
     /* Optional. A failure here is wrong usage. */
     autotune_status (*validate)(const arguments *given);
     autotune_status (*run)(const arguments *given);
@@ -67,8 +70,9 @@ typedef struct application {
     const command *const *commands; /* NULL ends it */
 } application;
 
-extern const command search_command, train_command, bench_command, replay_command, doctor_command;
-extern const command inspect_command, trials_command;
+extern const command search_command, train_command, bench_command, replay_command, run_command,
+    doctor_command;
+extern const command inspect_command, trials_command, check_command;
 
 /* Returns the exit status. */
 int application_main(const application *self, int argc, char **argv);

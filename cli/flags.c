@@ -51,6 +51,7 @@ static const struct {
     [FLAG_BAN] = {"--ban", "KNOB=VALUE", "never use a value; may be repeated", SETTING},
     [FLAG_ALL] = {"--all", "", "also list single ops and unfinished searches", SWITCH},
     [FLAG_MISSES] = {"--misses", "", "list what AUTOTUNE_MODE=record found untuned", SWITCH},
+    [FLAG_OUTPUT] = {"--output", "FILE", "for what is salvaged (default: beside the cache)", TEXT},
     [FLAG_DB] = {"--db", "FILE", "the cache (default: $AUTOTUNE_DB, or ~/.cache/autotune/cache.db)",
                  TEXT},
     [FLAG_JSON] = {"--json", "", "print JSON", SWITCH},

@@ -8,7 +8,7 @@
 #include <string.h>
 
 autotune_status print_json(const json_t *value) {
-    char *text = json_dumps(value, JSON_STYLE | JSON_ENSURE_ASCII);
+    char *text = json_to_text(value, JSON_STYLE | JSON_ENSURE_ASCII);
     if (!text)
         return OUT_OF_MEMORY("the output");
     puts(text);

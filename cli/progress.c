@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/interrupt.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -50,5 +51,5 @@ int progress_of_search(void *user, const autotune_progress *progress) {
                       progress->baseline_ms / progress->best_ms, progress->seconds_left);
     else
         progress_show("%s: at most %.0f s left", progress->phase, progress->seconds_left);
-    return 0;
+    return interrupt_is_pending();
 }

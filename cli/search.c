@@ -21,6 +21,7 @@ const command search_command = {
                "baseline does, and stores it. A rerun answers from the cache. MODEL is mlp.",
     .example = "search mlp --batch 256 --budget 30",
     .flags = TUNING_FLAGS | TAKES(DATA),
+    .supervised = true,
     .validate = workbench_validate,
     .run = run,
 };

@@ -128,6 +128,7 @@ const command train_command = {
     .example = "train mlp --data /usr/share/datasets/fashion-mnist --epochs 2",
     .flags =
         TUNING_FLAGS | TAKES(DATA) | TAKES(EPOCHS) | TAKES(STEPS) | TAKES(SEED) | TAKES(NO_TUNE),
+    .supervised = true,
     .validate = validate,
     .run = run,
 };

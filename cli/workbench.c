@@ -1,6 +1,7 @@
 #include "cli/workbench.h"
 
 #include "base/error.h"
+#include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "ops/tune_op.h"
@@ -34,11 +35,13 @@ static autotune_status make_trainer(workbench *self, autotune_mode mode, const c
     autotune_optimizer adamw = {.size = sizeof adamw, .kind = AUTOTUNE_ADAMW, .weight_decay = 0.01};
     autotune_batch sample = batches_sample(&self->batches);
     autotune_model *model = builtin_build(self->batches.model);
+    interrupt_defer();
     autotune_status status =
         model ? autotune_quick_optimize(model, &adamw, &sample, &options, trainer)
               : OUT_OF_MEMORY("the model");
     autotune_model_free(model);
     progress_clear();
+    interrupt_resume();
     return status;
 }
 

@@ -10,14 +10,27 @@
 
 typedef struct db db;
 
+/* Seconds that are left for waiting on locks. It must outlive the connections that share it. */
+typedef struct db_patience {
+    double stalled; /* while nothing is committed: the lock may never be released */
+    double in_all;  /* also in a queue that moves */
+} db_patience;
+
 /* `chosen`, else $AUTOTUNE_DB, else the XDG default. Free it with free(). */
 autotune_status db_locate(const char *chosen, char **path);
 
 /* Without `create`, a missing or blank file gives OK and NULL. A file that is not ours, or is
- * newer than we are, is an error and is left alone. Lock waits end after `patience` seconds. */
-autotune_status db_open(const char *path, bool create, double patience, db **opened);
+ * newer than we are, is an error and is left alone. */
+autotune_status db_open(const char *path, bool create, db_patience *patience, db **opened);
 void db_close(db *self);
 bool db_is_writable(db *self);
+
+/* Whether a file that db_open() refused is damaged, and not just locked, newer or another's. */
+bool db_is_corrupt(const char *path);
+/* An array of sentences; empty if all is well. */
+autotune_status db_find_damage(db *self, json_t **problems);
+/* Copies what can be read into a file that must not exist. `counts` has each table's. */
+autotune_status db_salvage(const char *path, const char *new_path, json_t **counts);
 
 /* Readers. A single record is NULL if there is none. */
 
@@ -41,7 +54,8 @@ autotune_status db_knows_executable(db *self, int64_t id, const char *executable
 
 autotune_status db_begin_entry(db *self, const json_t *entry, const char *executable, int64_t *id);
 autotune_status db_put_trials(db *self, int64_t id, const json_t *trials);
-/* Makes the entry the answer for its key and validators, in place of any earlier one. */
+/* Makes the entry the answer for its key and validators, in place of any earlier one and of the
+ * searches that never finished. */
 autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict);
 autotune_status db_delete_entry(db *self, int64_t id);
 autotune_status db_add_executable(db *self, int64_t id, const char *executable);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 #include <errno.h>
-#include <math.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -31,8 +31,30 @@ static autotune_status look_before_opening(const char *path, bool *missing) {
     return AUTOTUNE_OK;
 }
 
+/* Time is counted in naps, so a crowded machine that holds up the lock's owner holds us up too. */
+static int wait_for_lock(void *user, int attempts) {
+    db *self = user;
+    db_patience *patience = self->patience;
+    struct stat found;
+    if (stat(self->path, &found) == 0 &&
+        memcmp(&found.st_mtim, &self->seen, sizeof self->seen) != 0) {
+        self->seen = found.st_mtim;
+        patience->stalled += self->refundable;
+        self->refundable = 0;
+    }
+    int nap_ms = attempts < 4 ? 1 : 5;
+    double cost = 1.05e-3 * nap_ms + 1e-4; /* a nap always runs over a little */
+    if (patience->stalled < cost || patience->in_all < cost)
+        return 0;
+    poll(NULL, 0, nap_ms);
+    patience->stalled -= cost;
+    patience->in_all -= cost;
+    self->refundable += cost;
+    return 1;
+}
+
 /* The rollback journal, unlike WAL, works on network file systems and in read-only folders. */
-static autotune_status connect(db *self, bool create, double patience, bool *blank) {
+static autotune_status connect(db *self, bool create, db_patience *patience, bool *blank) {
     if (create)
         TRY(path_make_folders(self->path));
     char *name = NULL; /* "./" keeps a name such as "file:x" or ":memory:" a plain file name */
@@ -43,12 +65,13 @@ static autotune_status connect(db *self, bool create, double patience, bool *bla
     free(name);
     if (code != SQLITE_OK)
         return sql_failure(self);
-    sqlite3_busy_timeout(self->handle, (int)ceil(1e3 * fmin(patience, 3600)));
+    self->patience = patience;
+    sqlite3_busy_handler(self->handle, wait_for_lock, self);
     TRY(sql_run(self, "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL", json_null(), NULL));
     return schema_prepare(self, create, blank);
 }
 
-autotune_status db_open(const char *path, bool create, double patience, db **opened) {
+autotune_status db_open(const char *path, bool create, db_patience *patience, db **opened) {
     *opened = NULL;
     bool absent = false;
     TRY(look_before_opening(path, &absent));
@@ -65,6 +88,18 @@ autotune_status db_open(const char *path, bool create, double patience, db **ope
     else
         db_close(self);
     return status;
+}
+
+bool db_is_corrupt(const char *path) {
+    kept_error why = {0};
+    error_keep(&why, AUTOTUNE_ERROR_IO);
+    db self = {.path = (char *)path};
+    bool blank = false;
+    if (look_before_opening(path, &blank) == AUTOTUNE_OK && !blank)
+        connect(&self, false, &(db_patience){0}, &blank);
+    sqlite3_close(self.handle);
+    error_raise(&why);
+    return self.last_code == SQLITE_CORRUPT || self.last_code == SQLITE_NOTADB;
 }
 
 void db_close(db *self) {

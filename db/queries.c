@@ -106,7 +106,7 @@ autotune_status db_put_trials(db *self, int64_t id, const json_t *trials) {
 
 autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict) {
     static const char sql[] =
-        "DELETE FROM entries WHERE state = 'done' AND (key, validators) = "
+        "DELETE FROM entries WHERE (state = 'done' OR id < :id) AND (key, validators) = "
         "(SELECT key, validators FROM entries WHERE id = :id);"
         "DELETE FROM misses WHERE key = (SELECT key FROM entries WHERE id = :id);"
         "UPDATE entries SET state = 'done', config = :config, baseline_ms = :baseline_ms, "

@@ -88,7 +88,8 @@ static autotune_status read_version(db *self, int *version) {
         return FAIL(AUTOTUNE_ERROR_IO, "%s: a database, but not an autotune cache", self->path);
     if (*version > CURRENT_VERSION)
         return FAIL(AUTOTUNE_ERROR_IO,
-                    "%s: schema version %d is newer than this autotune, which reads up to %d",
+                    "%s: schema version %d is newer than this autotune, which reads up to %d; "
+                    "upgrade autotune",
                     self->path, *version, CURRENT_VERSION);
     return AUTOTUNE_OK;
 }

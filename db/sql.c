@@ -4,13 +4,21 @@
 
 #include <string.h>
 
+static const char *remedy_for(int code) {
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        return "; if it is a cache, `autotune-db check` salvages it";
+    return code == SQLITE_BUSY ? "; another process holds on to it" : "";
+}
+
 autotune_status sql_failure(db *self) {
-    int code = sqlite3_errcode(self->handle);
+    int code = self->last_code = sqlite3_errcode(self->handle);
+    if (code == SQLITE_NOMEM)
+        return FAIL(AUTOTUNE_ERROR_MEMORY, "%s: out of memory", self->path);
     int cause = code == SQLITE_CANTOPEN || code == SQLITE_IOERR || code == SQLITE_FULL
                     ? sqlite3_system_errno(self->handle)
                     : 0;
-    return FAIL(AUTOTUNE_ERROR_IO, "%s: %s%s%s", self->path, sqlite3_errmsg(self->handle),
-                cause ? ": " : "", cause ? strerror(cause) : "");
+    return FAIL(AUTOTUNE_ERROR_IO, "%s: %s%s%s%s", self->path, sqlite3_errmsg(self->handle),
+                cause ? ": " : "", cause ? strerror(cause) : "", remedy_for(code));
 }
 
 static int bind_value(sqlite3_stmt *statement, int index, const json_t *item) {
@@ -22,7 +30,7 @@ static int bind_value(sqlite3_stmt *statement, int index, const json_t *item) {
         return sqlite3_bind_double(statement, index, json_real_value(item));
     if (json_is_string(item))
         return sqlite3_bind_text(statement, index, json_string_value(item), -1, SQLITE_STATIC);
-    char *text = json_dumps(item, JSON_STYLE | JSON_COMPACT);
+    char *text = json_to_text(item, JSON_STYLE | JSON_COMPACT);
     return text ? sqlite3_bind_text(statement, index, text, -1, free) : SQLITE_NOMEM;
 }
 

@@ -5,10 +5,15 @@
 #include "db/db.h"
 
 #include <sqlite3.h>
+#include <time.h>
 
 struct db {
     sqlite3 *handle;
     char *path;
+    int last_code; /* of the last failure */
+    db_patience *patience;
+    double refundable;    /* stalled time that a commit would prove was only a queue */
+    struct timespec seen; /* the file's time, at the last look */
 };
 
 /* Reports SQLite's last error. */

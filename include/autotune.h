@@ -2,7 +2,7 @@
  * thing as the baseline, and remember the answer. docs/trainers.md is the guide.
  *
  * Structs start with `size`, which the caller sets to sizeof the struct; a zero field means the
- * default. The library never exits, aborts, writes to stdout or installs a signal handler. */
+ * default. The library never exits, aborts, writes to stdout or leaves a signal handler behind. */
 #ifndef AUTOTUNE_H
 #define AUTOTUNE_H
 
@@ -104,6 +104,15 @@ AUTOTUNE_API autotune_status autotune_buffers_add(autotune_buffers *list, const 
 AUTOTUNE_API autotune_status autotune_buffers_tolerance(autotune_buffers *list, const char *name,
                                                         double atol, double rtol);
 
+/* Several ranks that step together. autotune/mpi.h makes one for MPI. */
+typedef struct autotune_comm {
+    size_t size;
+    int rank, ranks;
+    /* Replaces each value by the largest that any rank gave for it. Not 0: failed. */
+    int (*maximum)(void *user, double *values, size_t count);
+    void *user;
+} autotune_comm;
+
 /* The search */
 
 typedef struct autotune_workload {
@@ -125,6 +134,7 @@ typedef struct autotune_workload {
      * comma-separated and best first, or NULL for all. It may find out by searches of its own,
      * which share this one's budget and cache. The baseline's value stays in the running. */
     const char *(*shortlist)(void *user, const char *knob);
+    const autotune_comm *comm; /* every rank calls, and all search in lockstep */
 } autotune_workload;
 
 typedef enum autotune_mode {
@@ -161,6 +171,8 @@ typedef struct autotune_options {
     uint64_t seed;        /* of the strategy */
     /* AUTOTUNE_MEMORY_LIMIT; none. Rejects a configuration with more bytes in use on the device. */
     uint64_t memory_limit_bytes;
+    /* AUTOTUNE_TOTAL_BUDGET; ten budgets. For all of the process's searches together. */
+    double total_budget_seconds;
 } autotune_options;
 
 typedef struct autotune_result autotune_result;
@@ -174,6 +186,11 @@ AUTOTUNE_API autotune_status autotune_search(const autotune_workload *workload,
 /* One JSON object, owned by the result. */
 AUTOTUNE_API const char *autotune_result_json(const autotune_result *result);
 AUTOTUNE_API void autotune_result_free(autotune_result *result);
+
+/* As the first line of main(): runs the program again as a child, and restarts that child when a
+ * trial crashes or hangs it. Only the child returns; the parent ends as the child ends. On an error
+ * the program goes on, unsupervised. */
+AUTOTUNE_API autotune_status autotune_supervise(int argc, char **argv);
 
 #ifdef __cplusplus
 }

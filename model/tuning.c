@@ -30,10 +30,15 @@ static int apply(void *user, const autotune_config *config) {
 static autotune_status prove_baseline(tuning *self) {
     autotune_trainer *trainer = self->trainer;
     const program *code = &trainer->steps[0].executor.code;
-    for (size_t n = 0; trainer->engine.backend->is_accelerator && n < code->instruction_count; n++)
-        if (verify_problem(&trainer->engine, &code->instructions[n].problem) != AUTOTUNE_OK)
-            return FAIL_WITHIN(AUTOTUNE_ERROR_DEVICE, "the back end is faulty on %s",
+    for (size_t n = 0; trainer->engine.backend->is_accelerator && n < code->instruction_count;
+         n++) {
+        autotune_status status = verify_problem(&trainer->engine, &code->instructions[n].problem);
+        if (status == AUTOTUNE_ERROR_MEMORY) /* a model that fills the GPU may still train */
+            LOG_WARNING("a kernel goes untested: %s", autotune_last_error());
+        else if (status != AUTOTUNE_OK)
+            return FAIL_WITHIN(status, "the back end is faulty on %s",
                                trainer->engine.device.identity);
+    }
     self->proven = true;
     return AUTOTUNE_OK;
 }

@@ -29,6 +29,28 @@ function(add_suites pattern)
 endfunction()
 
 add_suites(test_*.c)
+target_link_options(test_cache_faults PRIVATE -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
+                    -Wl,--wrap=reallocarray,--wrap=strdup,--wrap=strndup,--wrap=poll)
+
+function(add_trainer name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE core_internals)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+add_trainer(two_threads trainers/two_threads.c)
+add_test(NAME two_threads COMMAND two_threads)
+set_test_rules(two_threads)
+add_trainer(victim trainers/victim.c support/fake_clock.c)
+target_link_options(victim PRIVATE -Wl,--wrap=clock_gettime)
+
+if(MPI_C_FOUND)
+  add_trainer(mpi_victim trainers/victim.c support/fake_clock.c)
+  target_compile_definitions(mpi_victim PRIVATE WITH_MPI)
+  target_link_libraries(mpi_victim PRIVATE MPI::MPI_C -Wl,--wrap=clock_gettime)
+  add_suites(mpi_*.c)
+  target_compile_definitions(mpi_ranks PRIVATE MPIRUN="${MPIEXEC_EXECUTABLE}")
+endif()
+
 if(CUDA_MAJOR)
   add_subdirectory(cuda)
 endif()

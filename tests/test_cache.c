@@ -82,7 +82,7 @@ Test(cache, off_and_cache_only_run_the_baseline_and_create_nothing) {
 static json_t *stored_misses(void) {
     db *file = NULL;
     json_t *misses = NULL;
-    EXPECT_OK(db_open(CACHE_FILE, false, 1, &file));
+    EXPECT_OK(db_open(CACHE_FILE, false, &(db_patience){1, 1}, &file));
     EXPECT_OK(db_list_misses(file, &misses));
     db_close(file);
     return keep_json(misses);
@@ -184,7 +184,7 @@ static void expect_left_alone(const char *words) {
     const char *after = read_file(CACHE_FILE, &size_after);
     cr_expect(size == size_after && memcmp(before, after, size) == 0);
     db *file = NULL;
-    EXPECT_ERROR(db_open(CACHE_FILE, true, 1, &file), AUTOTUNE_ERROR_IO, words);
+    EXPECT_ERROR(db_open(CACHE_FILE, true, &(db_patience){1, 1}, &file), AUTOTUNE_ERROR_IO, words);
     unlink(CACHE_FILE);
 }
 

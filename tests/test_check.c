@@ -23,6 +23,7 @@ typedef struct court {
 static void court_open(court *self, network_shape shape, schedule plan) {
     *self = (court){.subject = network_new(shape)};
     autotune_workload work = network_workload(self->subject);
+    EXPECT_OK(team_open(&self->run.team, NULL));
     EXPECT_OK(runner_open(&self->run, &work, &(autotune_options){0}, keep_json(json_object())));
     EXPECT_OK(runner_save(&self->run));
     EXPECT_OK(checker_open(&self->checker, &self->run, plan, 60));

@@ -10,6 +10,7 @@ static toy *start_uncached(const char *values, double (*cost_ms)(toy *)) {
     toy *t = toy_start(values);
     t->cost_ms = cost_ms;
     t->options.db = "/";
+    t->options.mode = AUTOTUNE_MODE_RETUNE;
     return t;
 }
 

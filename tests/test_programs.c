@@ -105,7 +105,8 @@ Test(programs, every_command_has_help_with_an_example) {
     const char *const lines[] = {"bin/autotune --help",        "bin/autotune search --help",
                                  "bin/autotune train -h",      "bin/autotune bench mlp --help",
                                  "bin/autotune doctor --help", "bin/autotune-db --help",
-                                 "bin/autotune-db inspect -h", "bin/autotune-db trials --help"};
+                                 "bin/autotune-db inspect -h", "bin/autotune run --help",
+                                 "bin/autotune-db check -h",   "bin/autotune-db trials --help"};
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         EXPECT_CONTAINS(run(lines[i], 0).out, "Example:\n  autotune");
 }
@@ -137,7 +138,7 @@ Test(programs, wrong_usage_exits_2_and_failure_1) {
         cr_expect_str_empty(result.out);
     }
     cr_expect_neq(access(CACHE_FILE, F_OK), 0);
-    cr_expect_eq(spawn("bin/autotune --help", "/dev/full", "err"), 1);
+    cr_expect_eq(await(start_program("bin/autotune --help", "/dev/full", "err")), 1);
 }
 
 Test(programs, progress_shows_on_a_terminal_only) {
@@ -148,7 +149,7 @@ Test(programs, progress_shows_on_a_terminal_only) {
     cr_expect_null(strchr(run(line, 0).err, '\r'));
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
     cr_assert(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
-    cr_expect_eq(spawn(line, "out", ptsname(terminal)), 0);
+    cr_expect_eq(await(start_program(line, "out", ptsname(terminal))), 0);
     char screen[4096] = "";
     cr_assert_gt(read(terminal, screen, sizeof screen - 1), 0);
     EXPECT_CONTAINS(screen, " s left\033[K\r");

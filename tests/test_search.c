@@ -66,6 +66,7 @@ Test(search, sudden_drift_does_not_mislead_the_descent) {
         toy *t = start_large_space();
         t->cost_ms = crowded_bowl;
         t->options.db = "/";
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
         toy_search(t);
         found += t->a == 7 && t->b == 3 && t->c == 9;
     }

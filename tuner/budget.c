@@ -1,7 +1,6 @@
 /* budget.c - how the time is shared out, and where it ends. */
 #include "tuner/search.h"
 
-#include "base/clock.h"
 #include "tuner/duel.h"
 
 enum { WANTED_PASSES = 80 /* for a short heat and a final, on a quiet machine */ };
@@ -17,7 +16,7 @@ static double finish_seconds(const search *self) {
 }
 
 double search_seconds_left(const search *self) {
-    return self->deadline - finish_seconds(self) - clock_seconds();
+    return self->deadline - finish_seconds(self) - runner_clock(&self->run);
 }
 
 void search_keep_seconds(search *self, double seconds) {

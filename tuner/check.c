@@ -1,6 +1,5 @@
 #include "tuner/check.h"
 
-#include "base/clock.h"
 #include "tuner/rules.h"
 #include "tuner/snapshot.h"
 
@@ -45,10 +44,11 @@ static autotune_status calibrate(checker *self, level precision) {
         return AUTOTUNE_OK;
     TRY(calibration_start(target, &self->truth));
     /* With nothing to nudge, probes still show how well the baseline repeats. */
-    int most = snapshot_can_perturb(&self->run->saved) ? MOST_PROBES : FEWEST_PROBES;
+    int most = team_any(&self->run->team, snapshot_can_perturb(&self->run->saved)) ? MOST_PROBES
+                                                                                   : FEWEST_PROBES;
     nudge probe = {level_nudge(precision), &self->random};
-    double until = clock_seconds() + self->probing_seconds;
-    for (int i = 0; i < most && (i < FEWEST_PROBES || clock_seconds() < until); i++) {
+    double until = runner_clock(self->run) + self->probing_seconds;
+    for (int i = 0; i < most && (i < FEWEST_PROBES || runner_clock(self->run) < until); i++) {
         bool unlike = false;
         autotune_status status = reference_compare(&self->truth, self->run, self->run->baseline,
                                                    &probe, &self->before, self->probe_run, &unlike);
@@ -63,9 +63,12 @@ static autotune_status calibrate(checker *self, level precision) {
 static autotune_status calibrate_for(checker *self, const hearing *h) {
     double timeout = self->run->timeout_seconds;
     runner_limit_time(self->run, 0); /* the baseline's time is not the candidate's fault */
-    TRY(calibrate(self, LEVEL_FP32));
+    bool needed[LEVELS] = {[LEVEL_FP32] = true};
     for (size_t i = 0; i < case_count(self); i++)
-        TRY(calibrate(self, rules_level(h, i)));
+        needed[rules_level(h, i)] = true;
+    for (level each = LEVEL_FP32; each < LEVELS; each++)
+        if (team_any(&self->run->team, needed[each]))
+            TRY(calibrate(self, each));
     runner_limit_time(self->run, timeout);
     return AUTOTUNE_OK;
 }
@@ -81,7 +84,7 @@ static hearing hear(const checker *self, const reference *truth, const differenc
 
 /* Whether a run breaks any of some rules, and if so explains the first. Given an `earlier` run,
  * only what both break counts. */
-static bool convict(const hearing *h, unsigned rules, const hearing *earlier) {
+static bool breaks_any(const hearing *h, unsigned rules, const hearing *earlier) {
     for (size_t i = 0; i < CHECKPOINTS * h->truth->width; i++) {
         unsigned broken = rules_broken(h, i, rules);
         if (broken && earlier)
@@ -96,11 +99,16 @@ static bool convict(const hearing *h, unsigned rules, const hearing *earlier) {
     return false;
 }
 
+/* What is wrong on one rank is wrong on all. */
+static bool convict(checker *self, const hearing *h, unsigned rules, const hearing *earlier) {
+    return team_any_because(&self->run->team, breaks_any(h, rules, earlier));
+}
+
 static bool is_exact(const checker *self) {
+    bool differs = false;
     for (size_t i = 0; i < case_count(self); i++)
-        if (self->first_run[i].error > 0 || self->first_run[i].worst[0].found)
-            return false;
-    return true;
+        differs |= self->first_run[i].error > 0 || self->first_run[i].worst[0].found;
+    return !team_any(&self->run->team, differs);
 }
 
 /* Whether the run is wrong even by the limits of the next coarser precision. */
@@ -108,9 +116,10 @@ static autotune_status is_gross(checker *self, const hearing *h, bool *gross) {
     hearing lenient = *h;
     lenient.lenient = 1;
     TRY(calibrate_for(self, &lenient));
-    *gross = convict(&lenient, ALL_RULES & ~RULE_BIT(RULE_OUTLIER), NULL);
+    *gross = convict(self, &lenient, ALL_RULES & ~RULE_BIT(RULE_OUTLIER), NULL);
     if (*gross)
-        convict(h, ALL_RULES, NULL); /* the reason should quote the limits that really apply */
+        convict(self, h, ALL_RULES,
+                NULL); /* the reason should quote the limits that really apply */
     return AUTOTUNE_OK;
 }
 
@@ -133,8 +142,9 @@ static autotune_status second_look(checker *self, const json_t *config, const he
                                    bool afresh, bool *wrong) {
     autotune_status status =
         self->other_truth.expected && !afresh ? AUTOTUNE_OK : record_other_truth(self);
-    if (status == AUTOTUNE_ERROR_WORKLOAD || self->other_truth.width != self->truth.width) {
-        *wrong = convict(first, ALL_RULES, NULL);
+    if (status == AUTOTUNE_ERROR_WORKLOAD ||
+        team_any(&self->run->team, self->other_truth.width != self->truth.width)) {
+        *wrong = convict(self, first, ALL_RULES, NULL);
         return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
     }
     TRY(reference_compare(&self->other_truth, self->run, config, NULL, &self->before,
@@ -143,11 +153,11 @@ static autotune_status second_look(checker *self, const json_t *config, const he
         return AUTOTUNE_OK;
     hearing second = hear(self, &self->other_truth, self->second_run, config);
     second.coarsest_type = first->coarsest_type;
-    *wrong = convict(&second, STRICT_RULES, NULL);
+    *wrong = convict(self, &second, STRICT_RULES, NULL);
     if (*wrong)
         return AUTOTUNE_OK;
     TRY(calibrate_for(self, &second));
-    *wrong = convict(&second, ALL_RULES, first);
+    *wrong = convict(self, &second, ALL_RULES, first);
     return AUTOTUNE_OK;
 }
 
@@ -171,18 +181,19 @@ autotune_status checker_judge(checker *self, const json_t *config, verdict *resu
     if (result->wrong)
         return AUTOTUNE_OK;
     hearing h = hear(self, &self->truth, self->first_run, config);
-    result->wrong = convict(&h, STRICT_RULES, NULL);
+    result->wrong = convict(self, &h, STRICT_RULES, NULL);
     if (result->wrong || is_exact(self))
         return AUTOTUNE_OK;
     TRY(calibrate_for(self, &h));
     note_weakness(self, &h, result);
-    if (!convict(&h, ALL_RULES, NULL))
+    if (!convict(self, &h, ALL_RULES, NULL))
         return AUTOTUNE_OK;
     TRY(is_gross(self, &h, &result->wrong));
     if (result->wrong)
         return AUTOTUNE_OK;
     /* A coarse precision has accidents so often that two in a row prove little. */
-    int looks = level_coarser(h.knob, h.coarsest_type) > LEVEL_FP32 ? 3 : 1;
+    int looks =
+        team_any(&self->run->team, level_coarser(h.knob, h.coarsest_type) > LEVEL_FP32) ? 3 : 1;
     for (int look = 0; look < looks && (look == 0 || result->wrong); look++)
         TRY(second_look(self, config, &h, look > 0, &result->wrong));
     return AUTOTUNE_OK;

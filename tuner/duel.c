@@ -1,7 +1,6 @@
 #include "tuner/duel.h"
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "tuner/timing.h"
 
 #include <stdlib.h>
@@ -28,7 +27,7 @@ void duel_set_pacer(search *self, size_t index, size_t length, const series *sam
     p->recent = *samples;
     statistics_block_costs(samples, costs);
     p->block_ms = costs[samples->block_count - 1];
-    p->timed_at = clock_seconds();
+    p->timed_at = runner_clock(&self->run);
 }
 
 /* What a block's own steps show; or more, if the machine also varies from pass to pass. */
@@ -72,7 +71,7 @@ static autotune_status time_pacer(search *self) {
     if (p->block_ms > 0)
         p->changes[p->change_count++ % REMEMBERED_CHANGES] = fabs(log(ms / p->block_ms));
     p->block_ms = ms;
-    p->timed_at = clock_seconds();
+    p->timed_at = runner_clock(&self->run);
     return AUTOTUNE_OK;
 }
 
@@ -80,7 +79,8 @@ static autotune_status time_pacer(search *self) {
 static autotune_status freshen_pacer(search *self) {
     pacer *p = &self->pacer;
     double pass_seconds = search_pass_seconds(self, p->index, p->recent.block_length);
-    if (p->block_ms > 0 && self->sampling.ample && clock_seconds() - p->timed_at > 4 * pass_seconds)
+    if (p->block_ms > 0 && self->sampling.ample &&
+        runner_clock(&self->run) - p->timed_at > 4 * pass_seconds)
         TRY(time_pacer(self));
     while (p->block_ms == 0)
         TRY(time_pacer(self));

@@ -3,7 +3,6 @@
 #include "tuner/heat.h"
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "tuner/duel.h"
 
 #include <stdlib.h>
@@ -124,7 +123,7 @@ static autotune_status race(search *self, heat *h) {
             continue;
         double round_seconds = 0;
         size_t left = eliminate(self, h, &round_seconds);
-        double seconds = h->until - clock_seconds();
+        double seconds = h->until - runner_clock(&self->run);
         for (; left > 2 && ROUNDS_AHEAD * round_seconds > seconds;
              left = eliminate(self, h, &round_seconds))
             drop_slowest(self, h);
@@ -138,7 +137,7 @@ autotune_status heat_run(search *self, double seconds) {
     heat *h = calloc(1, sizeof *h);
     if (!h)
         return OUT_OF_MEMORY("the heat");
-    h->until = clock_seconds() + seconds;
+    h->until = runner_clock(&self->run) + seconds;
     choose_field(self, h, seconds);
     autotune_status status = h->size > 1 ? race(self, h) : AUTOTUNE_OK;
     free(h);

@@ -3,44 +3,54 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "tuner/recall.h"
 
 #include <stdatomic.h>
 
 /* Nested and repeated searches meet the same fault, which is worth one line. */
-static bool is_news(const char *message) {
+static bool is_news(const char *path) {
     static _Atomic uint64_t last;
     hash sum = {0};
-    hash_text(&sum, message);
+    hash_text(&sum, path ? path : "");
     return atomic_exchange(&last, sum.low) != sum.low;
 }
 
 static bool went_well(journal *self, autotune_status status) {
     if (status == AUTOTUNE_OK)
         return true;
-    if (is_news(autotune_last_error()))
-        LOG_WARNING("cannot use the cache, so nothing new will be stored: %s. Mend that, or set "
-                    "AUTOTUNE_DB to another file",
+    if (is_news(self->path))
+        LOG_WARNING("cannot use the cache, so new answers will last only as long as this process: "
+                    "%s. Mend that, or set AUTOTUNE_DB to another file",
                     autotune_last_error());
-    journal_close(self);
+    db_close(self->cache);
+    self->cache = NULL;
+    self->id = 0;
     return false;
 }
 
-void journal_open(journal *self, const autotune_options *settings) {
-    char *path = NULL;
+void journal_open(journal *self, const autotune_options *settings, team *ranks,
+                  const journal *enclosing) {
     bool create = settings->mode != AUTOTUNE_MODE_CACHE_ONLY;
-    if (went_well(self, db_locate(settings->db, &path)))
-        went_well(self, db_open(path, create, settings->budget_seconds / 10, &self->cache));
-    free(path);
+    self->ranks = ranks;
+    self->own_patience = (db_patience){settings->budget_seconds / 10, settings->budget_seconds};
+    self->patience = enclosing && enclosing->patience ? enclosing->patience : &self->own_patience;
+    if (went_well(self, db_locate(settings->db, &self->path)))
+        went_well(self, db_open(self->path, create, self->patience, &self->cache));
 }
 
 void journal_close(journal *self) {
     db_close(self->cache);
+    free(self->path);
     *self = (journal){0};
 }
 
+static bool leads(const journal *self) {
+    return self->cache && team_is_leader(self->ranks);
+}
+
 json_t *journal_find(journal *self, const json_t *entry) {
-    json_t *found = NULL;
-    if (self->cache)
+    json_t *found = recall_find(self->path, entry);
+    if (!found && self->cache)
         went_well(self, db_find_entry(self->cache, json_text_at(entry, "key"),
                                       json_object_get(entry, "validators"), &found));
     return found;
@@ -48,30 +58,30 @@ json_t *journal_find(journal *self, const json_t *entry) {
 
 int64_t journal_find_unfinished(journal *self, const json_t *entry, const char *executable) {
     json_t *found = NULL;
-    if (self->cache)
+    if (leads(self))
         went_well(self, db_find_unfinished(self->cache, entry, executable, &found));
-    int64_t id = json_integer_value(json_object_get(found, "id"));
+    double id = json_number_at(found, "id");
     json_decref(found);
-    return id;
+    return (int64_t)team_max(self->ranks, id);
 }
 
 json_t *journal_list_family(journal *self, const json_t *entry) {
     json_t *relatives = NULL;
-    if (self->cache)
+    if (leads(self))
         went_well(self, db_list_family(self->cache, entry, &relatives));
-    return relatives;
+    return team_share(self->ranks, 0, relatives);
 }
 
 json_t *journal_list_costs(journal *self, int64_t id) {
     json_t *trials = NULL;
-    if (self->cache)
+    if (leads(self))
         went_well(self, db_list_costs(self->cache, id, &trials));
-    return trials;
+    return team_share(self->ranks, 0, trials);
 }
 
 bool journal_wants_recheck(journal *self, int64_t id, const char *executable) {
     bool known = true;
-    return self->cache &&
+    return self->cache && id &&
            went_well(self, db_knows_executable(self->cache, id, executable, &known)) && !known &&
            db_is_writable(self->cache);
 }
@@ -82,12 +92,12 @@ void journal_note_recheck(journal *self, int64_t id, const char *executable) {
 }
 
 void journal_note_miss(journal *self, const json_t *entry) {
-    if (self->cache)
+    if (leads(self))
         went_well(self, db_note_miss(self->cache, entry));
 }
 
 void journal_begin(journal *self, const json_t *entry, const char *executable) {
-    if (self->cache)
+    if (leads(self))
         went_well(self, db_begin_entry(self->cache, entry, executable, &self->id));
 }
 
@@ -105,11 +115,14 @@ void journal_save(journal *self, trial *trials, size_t count) {
 }
 
 void journal_finish(journal *self, const json_t *entry) {
-    if (self->id)
-        went_well(self, db_finish_entry(self->cache, self->id, entry));
+    if (self->id && went_well(self, db_finish_entry(self->cache, self->id, entry)))
+        recall_forget(self->path, entry);
+    else if (team_is_leader(self->ranks))
+        recall_keep(self->path, entry);
 }
 
 void journal_discard(journal *self) {
     if (self->id)
         went_well(self, db_delete_entry(self->cache, self->id));
+    self->id = 0;
 }

@@ -4,14 +4,20 @@
 #define TUNER_JOURNAL_H
 
 #include "db/db.h"
+#include "tuner/team.h"
 #include "tuner/trial.h"
 
 typedef struct journal {
     db *cache;  /* NULL: there is none, or it has failed */
     int64_t id; /* of the entry being written; 0 if none */
+    char *path; /* or NULL */
+    team *
+        ranks; /* the leader alone writes, and lends the others what it reads of earlier searches */
+    db_patience own_patience, *patience; /* nested searches share the outermost one's */
 } journal;
 
-void journal_open(journal *self, const autotune_options *settings);
+void journal_open(journal *self, const autotune_options *settings, team *ranks,
+                  const journal *enclosing);
 void journal_close(journal *self);
 
 /* The stored entry for the key in `entry`, current or stale, or NULL. */

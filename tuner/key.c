@@ -51,7 +51,7 @@ static json_t *tolerances(const autotune_buffers *buffers, bool checked) {
 }
 
 static json_t *hash_members(const json_t *entry) {
-    char *text = json_dumps(entry, JSON_STYLE | JSON_COMPACT | JSON_SORT_KEYS);
+    char *text = json_to_text(entry, JSON_STYLE | JSON_COMPACT | JSON_SORT_KEYS);
     if (!text)
         return NULL;
     hash sum = {0};
@@ -94,9 +94,9 @@ autotune_status key_describe(const runner *run, const autotune_space *space,
     json_int_t limit = (json_int_t)settings->memory_limit_bytes;
     json_t *made =
         json_pack("{so so si so so so}", "model_hash", model_hash(run), "device",
-                  json_from_text(run->device.identity), "ranks", 1, "space", space_to_json(space),
-                  "tolerances", tolerances(&run->list, !settings->skip_check), "memory_limit_bytes",
-                  limit ? json_integer(limit) : json_null());
+                  json_from_text(run->device.identity), "ranks", run->team.comm.ranks, "space",
+                  space_to_json(space), "tolerances", tolerances(&run->list, !settings->skip_check),
+                  "memory_limit_bytes", limit ? json_integer(limit) : json_null());
     made = json_put(made, "key", hash_members(made));
     made = json_put(made, "signature", json_from_text(run->work.signature));
     made = json_put(made, "family", family_hash(run->work.signature));

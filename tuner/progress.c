@@ -2,7 +2,7 @@
 #include "tuner/search.h"
 
 log_level search_log_level(const search *self) {
-    return self->enclosing ? LOG_DEBUG : LOG_INFO;
+    return self->enclosing || !team_is_leader(&self->run.team) ? LOG_DEBUG : LOG_INFO;
 }
 
 size_t search_best_candidate(const search *self) {
@@ -39,12 +39,14 @@ static bool wants_to_stop(const search *self, const char *phase) {
 
 autotune_status search_report(search *self, const char *phase) {
     self->phase = phase;
+    runner_limit_time(&self->run, 0); /* the caller's own time is no trial's */
     bool cancelled = false;
     for (search *each = self; each; each = each->enclosing) {
         if (each->phase && !each->cancelled)
             each->cancelled = wants_to_stop(each, each->phase);
         cancelled |= each->cancelled;
     }
-    return cancelled ? FAIL(AUTOTUNE_ERROR_CANCELLED, "the progress callback cancelled the search")
-                     : AUTOTUNE_OK;
+    return team_any(&self->run.team, cancelled)
+               ? FAIL(AUTOTUNE_ERROR_CANCELLED, "the progress callback cancelled the search")
+               : AUTOTUNE_OK;
 }

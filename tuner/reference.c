@@ -72,8 +72,7 @@ static autotune_status set_expectations(reference *self, size_t checkpoint) {
     return AUTOTUNE_OK;
 }
 
-static autotune_status record_checkpoint(reference *self, runner *run, size_t checkpoint) {
-    TRY(run_to(run, &self->plan, checkpoint));
+static autotune_status keep_checkpoint(reference *self, runner *run, size_t checkpoint) {
     TRY(verify_outputs(&run->list.outputs, checkpoint ? &self->outputs[0] : NULL));
     TRY(snapshot_take(&self->outputs[checkpoint], &run->list.outputs, &run->device));
     TRY(snapshot_take(&self->state[checkpoint], &run->list.state, &run->device));
@@ -85,15 +84,19 @@ autotune_status reference_record(reference *self, runner *run, const buffer_set 
     *self = (reference){.plan = plan, .start = start};
     TRY(runner_start(run, start, run->baseline));
     TRY(snapshot_take(&self->state[0], &run->list.state, &run->device));
-    TRY(verify_apply_kept(start, &self->state[0]));
+    TRY(team_outcome(&run->team, verify_apply_kept(start, &self->state[0])));
     for (size_t c = 0; c < CHECKPOINTS; c++) {
-        autotune_status status = record_checkpoint(self, run, c);
+        autotune_status status = run_to(run, &plan, c);
+        if (status == AUTOTUNE_OK)
+            status = team_outcome(&run->team, keep_checkpoint(self, run, c));
         if (status != AUTOTUNE_OK)
             return FAIL_WITHIN(status, "step %d", plan.steps[c]);
     }
+    bool changes = false;
     for (size_t i = 0; i < CHECKPOINTS * self->width; i++)
-        if (self->expected[i].rms > 0)
-            return AUTOTUNE_OK;
+        changes |= self->expected[i].rms > 0;
+    if (team_any(&run->team, changes))
+        return AUTOTUNE_OK;
     return FAIL(AUTOTUNE_ERROR_WORKLOAD,
                 "it changes nothing that is compared, so any candidate would pass; list the "
                 "weights as AUTOTUNE_STATE and the gradients as AUTOTUNE_OUTPUT");
@@ -128,7 +131,8 @@ autotune_status reference_compare(const reference *self, runner *run, const json
     TRY(runner_start(run, self->start, config));
     for (size_t c = 0; c < CHECKPOINTS; c++) {
         TRY(snapshot_take(before, &run->list.state, &run->device));
-        *unlike = c == 0 && verify_apply_kept(self->start, before) != AUTOTUNE_OK;
+        *unlike = c == 0 && team_any_because(&run->team,
+                                             verify_apply_kept(self->start, before) != AUTOTUNE_OK);
         if (*unlike)
             break;
         if (probe) {
@@ -136,7 +140,8 @@ autotune_status reference_compare(const reference *self, runner *run, const json
             TRY(runner_start(run, before, config));
         }
         TRY(run_to(run, &self->plan, c));
-        *unlike = verify_outputs(&run->list.outputs, &self->outputs[0]) != AUTOTUNE_OK;
+        *unlike = team_any_because(
+            &run->team, verify_outputs(&run->list.outputs, &self->outputs[0]) != AUTOTUNE_OK);
         if (*unlike)
             break;
         size_t row = c * self->width;

@@ -2,7 +2,6 @@
 #include "tuner/search.h"
 
 #include "base/array.h"
-#include "base/clock.h"
 
 struct autotune_result {
     char *json;
@@ -33,7 +32,7 @@ static json_t *finalists(const search *self) {
 autotune_status search_write_verdict(search *self) {
     const trial *winner = &self->trials[self->winner];
     comparison outcome = self->outcome;
-    double seconds = clock_seconds() - self->began;
+    double seconds = runner_clock(&self->run) - self->began;
     double saved_ms = outcome.baseline_ms - outcome.candidate_ms;
     const char *check = winner->weak ? "weak" : "passed";
     json_t *members = json_pack(
@@ -63,8 +62,8 @@ autotune_status search_make_result(const search *self, const char *source, const
         inherited += self->trials[i].inherited;
     object = json_put(object, "trials", json_integer((json_int_t)self->trial_count - inherited));
     object = json_put(object, "inherited_trials", json_integer(inherited));
-    object = json_put(object, "search_s", json_real(clock_seconds() - self->began));
-    char *json = json_dumps(object, JSON_STYLE);
+    object = json_put(object, "search_s", json_real(runner_clock(&self->run)));
+    char *json = json_to_text(object, JSON_STYLE);
     json_decref(object);
     *result = json ? malloc(sizeof **result) : NULL;
     if (!*result) {

@@ -1,15 +1,19 @@
 #include "tuner/runner.h"
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "base/element.h"
 #include "search/config.h"
 #include "tuner/snapshot.h"
 
 #include <malloc.h>
+#include <math.h>
 #include <string.h>
 
 enum { POISON = 0xFF /* a NaN in every floating-point type */, MOST_LOST_SAMPLES = 8 };
+
+double runner_clock(const runner *self) {
+    return team_clock(&self->team);
+}
 
 static autotune_status verify_same_state(const buffer_set *saved, const buffer_set *now) {
     static const char rule[] = "all state must exist before the search, and keep its size, type "
@@ -68,14 +72,17 @@ void runner_close(runner *self) {
 
 void runner_limit_time(runner *self, double seconds) {
     self->timeout_seconds = seconds;
-    self->limited_at = clock_seconds();
+    self->limited_at = runner_clock(self);
     self->timed_out = false;
+    guard_limit_time(&self->guard, seconds);
 }
 
 /* Also clears the last error. */
 static autotune_status permit_callback(runner *self) {
+    if (!self->abandoning)
+        TRY(team_meet(&self->team));
     double finish = self->finish_seconds > 0 ? self->finish_seconds : self->start_seconds;
-    self->out_of_time = self->stop_at > 0 && clock_seconds() + finish > self->stop_at;
+    self->out_of_time = self->stop_at > 0 && runner_clock(self) + finish > self->stop_at;
     autotune_set_error("%s", self->out_of_time ? "the budget ran out" : "");
     return self->out_of_time ? AUTOTUNE_ERROR_CANCELLED : AUTOTUNE_OK;
 }
@@ -83,10 +90,15 @@ static autotune_status permit_callback(runner *self) {
 /* The caller has cleared the last error, so a message now is the callback's own. */
 static autotune_status callback_outcome(runner *self, const char *callback, int code) {
     const char *why = autotune_last_error();
+    autotune_status status = AUTOTUNE_OK;
     if (code != 0)
-        return FAIL(AUTOTUNE_ERROR_WORKLOAD, "%s returned %d%s%s", callback, code, *why ? ": " : "",
-                    why);
-    if (self->timeout_seconds == 0 || clock_seconds() - self->limited_at <= self->timeout_seconds)
+        status = FAIL(AUTOTUNE_ERROR_WORKLOAD, "%s returned %d%s%s", callback, code,
+                      *why ? ": " : "", why);
+    status = team_outcome(&self->team, status);
+    guard_note_life(&self->guard);
+    TRY(status);
+    if (self->timeout_seconds == 0 ||
+        runner_clock(self) - self->limited_at <= self->timeout_seconds)
         return AUTOTUNE_OK;
     self->timed_out = true;
     return FAIL(AUTOTUNE_ERROR_WORKLOAD, "ran past the trial time-out of %g s, in %s",
@@ -95,8 +107,9 @@ static autotune_status callback_outcome(runner *self, const char *callback, int 
 
 autotune_status runner_apply(runner *self, const json_t *config) {
     TRY(permit_callback(self));
+    guard_blame(&self->guard, json_equal(config, self->baseline) ? NULL : config);
     int code = self->work.apply(self->work.user, &(autotune_config){config});
-    self->apply_failed = code != 0;
+    self->apply_failed = team_any(&self->team, code != 0);
     return callback_outcome(self, "apply", code);
 }
 
@@ -120,13 +133,13 @@ autotune_status runner_save(runner *self) {
 }
 
 autotune_status runner_start(runner *self, const buffer_set *state, const json_t *config) {
-    double began = clock_seconds();
+    double began = runner_clock(self);
     TRY(permit_callback(self));
     TRY(list_safely(self));
     TRY(snapshot_restore(state, &self->list.state, &self->device));
     TRY(runner_apply(self, config));
     TRY(runner_list(self));
-    self->start_seconds = clock_seconds() - began;
+    self->start_seconds = runner_clock(self) - began;
     return AUTOTUNE_OK;
 }
 
@@ -169,21 +182,22 @@ autotune_status runner_sample_memory(runner *self, size_t *peak) {
     bool on_host = !self->device.kind->locate;
     TRY(on_host ? sample_host_memory(self, &bytes)
                 : self->device.kind->memory_in_use(&self->device, &bytes));
-    *peak = size_max(*peak, bytes);
+    *peak = size_max(*peak, (size_t)team_max(&self->team, (double)bytes));
     return AUTOTUNE_OK;
 }
 
 autotune_status runner_checked_step(runner *self) {
     self->poisoned = true;
     TRY(fill_written_buffers(self, POISON));
-    double began = clock_seconds();
+    TRY(team_meet(&self->team)); /* which winds the clock */
+    double began = runner_clock(self);
     TRY(runner_step(self));
     TRY(runner_list(self));
     watch *seen = &self->watch;
     if (seen->steps_left == 0)
         return AUTOTUNE_OK;
     seen->steps_left--;
-    seen->ms[seen->step_count++] = 1e3 * (clock_seconds() - began);
+    seen->ms[seen->step_count++] = 1e3 * (runner_clock(self) - began);
     return runner_sample_memory(self, &seen->peak_bytes);
 }
 
@@ -196,11 +210,13 @@ autotune_status runner_timed_step(runner *self, double *ms) {
         int code = self->work.step(self->work.user);
         TRY(clock->kind->end(clock, &sample));
         TRY(callback_outcome(self, "step", code));
-        *ms = sample.ms;
-        if (*ms > 0)
+        *ms = team_max(&self->team, sample.ms > 0 ? sample.ms : INFINITY);
+        if (isfinite(*ms))
             return AUTOTUNE_OK;
     }
-    return FAIL(AUTOTUNE_ERROR_DEVICE, "the %s timer keeps losing its samples", clock->kind->name);
+    self->timer_failed = clock->kind->traces;
+    return FAIL(self->timer_failed ? AUTOTUNE_ERROR_DEVICE : AUTOTUNE_ERROR_WORKLOAD,
+                "the %s timer keeps losing its samples", clock->kind->name);
 }
 
 /* Goes on past a list that has changed, to give back all that it can. If even the baseline cannot
@@ -222,5 +238,7 @@ autotune_status runner_finish(runner *self, const json_t *config) {
         error_keep(&first, give_back(self));
     error_keep(&first, runner_apply(self, config));
     error_keep(&first, self->device.kind->synchronize(&self->device));
+    if (first.status != AUTOTUNE_ERROR_DEVICE)
+        guard_blame(&self->guard, NULL);
     return error_raise(&first);
 }

@@ -9,6 +9,8 @@
 #include "profiler/statistics.h"
 #include "profiler/timer.h"
 #include "tuner/buffers.h"
+#include "tuner/guard.h"
+#include "tuner/team.h"
 
 enum { WATCHED_STEPS = 3 };
 
@@ -22,6 +24,8 @@ typedef struct watch {
 typedef struct runner {
     autotune_workload work;
     const json_t *baseline;
+    team team;   /* opened by the caller, first */
+    guard guard; /* armed by the caller */
     device device;
     timer timer;
     autotune_buffers list; /* as last listed */
@@ -30,6 +34,8 @@ typedef struct runner {
     double timeout_seconds; /* for the calls since runner_limit_time(); 0 for none */
     double limited_at;
     bool timed_out;
+    bool timer_failed; /* a timer that traces keeps losing its samples */
+    bool abandoning;   /* callbacks no longer wait for the other ranks */
     /* No callback starts unless there is time for runner_finish() before `stop_at`; 0 for none.
      * That takes `finish_seconds`, or if that is 0, as long as the last start did. */
     double stop_at, finish_seconds;
@@ -46,6 +52,9 @@ typedef struct runner {
 autotune_status runner_open(runner *self, const autotune_workload *work,
                             const autotune_options *settings, const json_t *baseline);
 void runner_close(runner *self);
+
+/* Seconds since the search was called, the same on every rank. */
+double runner_clock(const runner *self);
 
 autotune_status runner_list(runner *self);
 autotune_status runner_save(runner *self);

@@ -2,7 +2,6 @@
 #include "tuner/search.h"
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "tuner/duel.h"
 #include "tuner/timing.h"
 
@@ -27,7 +26,7 @@ autotune_status search_add_trial(search *self, const int *point) {
         return OUT_OF_MEMORY("a trial");
     fresh->config = point_to_json(self->space, point);
     fresh->samples = json_object();
-    fresh->started_s = clock_seconds() - self->began;
+    fresh->started_s = runner_clock(&self->run) - self->began;
     fresh->warm_up = 1;
     fresh->unevenness = 1;
     fresh->unsaved = true;
@@ -101,17 +100,22 @@ autotune_status search_run_baseline(search *self) {
 }
 
 static autotune_status check_and_time(search *self, size_t index) {
-    if (!self->settings.skip_check)
+    if (!self->settings.skip_check) {
         TRY(search_check(self, index));
+        guard_end_check(&self->run.guard);
+    }
     return self->trials[index].status == TRIAL_RUNNING ? duel_screen(self, index) : AUTOTUNE_OK;
 }
 
-static autotune_status run_trial(search *self, size_t index) {
+static autotune_status run_trial(search *self, size_t index, bool checked_before) {
     trial *tried = &self->trials[index];
     journal_save(&self->journal, self->trials, self->trial_count);
     search_keep_seconds(self, search_confirmation_seconds(self, true));
+    if (!checked_before)
+        guard_begin_check(&self->run.guard, tried->config);
     TRY(search_absorb_deadline(self,
                                search_absorb_failure(self, index, check_and_time(self, index))));
+    guard_end_check(&self->run.guard);
     if (tried->status == TRIAL_RUNNING && tried->cost_ms > 0)
         trial_conclude(tried, TRIAL_OK, "timed");
     if (tried->status == TRIAL_RUNNING)
@@ -135,7 +139,7 @@ typedef struct tally {
 static size_t affordable_trials(const search *self, const tally *run) {
     double each = search_pass_seconds(self, BASELINE, self->sampling.screen_length);
     if (run->count > 1)
-        each = (clock_seconds() - run->second_began) / (double)(run->count - 1);
+        each = (runner_clock(&self->run) - run->second_began) / (double)(run->count - 1);
     else if (run->count == 1)
         each *= 3;
     double spare = search_seconds_left(self) - search_confirmation_seconds(self, run->count == 0);
@@ -146,7 +150,7 @@ static autotune_status try_proposals(search *self, int *point) {
     for (tally run = {0};; run.count++) {
         TRY(search_report(self, "search"));
         if (run.count == 1)
-            run.second_began = clock_seconds();
+            run.second_began = runner_clock(&self->run);
         self->chooser.affordable = affordable_trials(self, &run);
         bool found = false;
         TRY(strategy_propose(&self->chooser, point, &found));
@@ -155,7 +159,7 @@ static autotune_status try_proposals(search *self, int *point) {
         if (!found || self->chooser.affordable == 0)
             return AUTOTUNE_OK;
         TRY(search_add_trial(self, point));
-        TRY(run_trial(self, self->trial_count - 1));
+        TRY(run_trial(self, self->trial_count - 1, false));
     }
 }
 
@@ -166,17 +170,40 @@ static autotune_status rerun_inherited_leader(search *self) {
         return AUTOTUNE_OK;
     self->trials[leader].inherited = false;
     trial_conclude(&self->trials[leader], TRIAL_RUNNING, "led the earlier search");
-    return run_trial(self, leader);
+    return run_trial(self, leader, true);
+}
+
+/* If one of them does end the process, all the other trials are in the cache by then. */
+static autotune_status retry_postponed(search *self) {
+    for (size_t i = 1; i < self->trial_count; i++) {
+        if (self->trials[i].status != TRIAL_POSTPONED)
+            continue;
+        TRY(search_report(self, "search"));
+        if (affordable_trials(self, &(tally){0}) == 0) {
+            self->cut_short = true;
+            break;
+        }
+        self->trials[i].inherited = false;
+        trial_conclude(&self->trials[i], TRIAL_RUNNING, "tried again");
+        TRY(run_trial(self, i, false));
+    }
+    return AUTOTUNE_OK;
 }
 
 autotune_status search_screen(search *self, int64_t resumed) {
     if (self->pacer.block_ms == 0) /* the baseline took all the time */
         return AUTOTUNE_OK;
+    TRY(search_add_deaths(self));
     TRY(search_resume(self, resumed));
     TRY(search_load_priors(self, resumed));
     TRY(rerun_inherited_leader(self));
+    if (search_has_died_too_often(self)) {
+        self->cut_short = true;
+        return AUTOTUNE_OK;
+    }
     int *point = point_new(self->space);
     autotune_status status = point ? try_proposals(self, point) : AUTOTUNE_ERROR_MEMORY;
     free(point);
-    return status;
+    TRY(status);
+    return retry_postponed(self);
 }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "search/strategy.h"
 #include "tuner/check.h"
+#include "tuner/claim.h"
 #include "tuner/journal.h"
 #include "tuner/key.h"
 
@@ -41,14 +42,23 @@ typedef struct search {
     autotune_space *space;
     int *baseline_point;
     json_t *baseline;
-    json_t *entry;  /* the record for the cache, growing as the search learns */
-    json_t *stored; /* what the cache held: the answer, or else a hint; or NULL */
+    json_t *entry;   /* the record for the cache, growing as the search learns */
+    json_t *stored;  /* the answer that the cache held, or NULL */
+    json_t *refused; /* one that must not be served, or NULL */
+    bool wants_recheck;
     char executable[HASH_TEXT_SIZE];
     runner run;
     journal journal;
     checker checker;
 
+    claim claim;
+    int notebook;   /* the supervisor's, or -1; while the guard is armed */
+    json_t *deaths; /* of earlier processes, in this search */
+    bool ruined;    /* a trial has left the device unusable */
+
+    /* On the runner's clock. A search begins later than 0 if it has waited for another process. */
     double began, deadline;
+    bool hurried;           /* the deadline is the enclosing search's */
     double nested_deadline; /* for searches that the callbacks start */
     double nested_ms;       /* the sum of their best times */
     const char *phase;      /* as last reported */
@@ -63,6 +73,15 @@ typedef struct search {
     size_t winner;
     comparison outcome;
 } search;
+
+/* set_up.c */
+
+autotune_status search_set_up(search *self, const autotune_workload *given,
+                              const autotune_options *options);
+
+/* shortlists.c */
+
+autotune_status search_ask_shortlists(search *self);
 
 /* budget.c */
 
@@ -89,7 +108,7 @@ autotune_status search_fail_for_memory(const search *self);
 
 /* progress.c */
 
-/* Nested searches speak only at the debug level. */
+/* Nested searches, and all ranks but the first, speak only at the debug level. */
 log_level search_log_level(const search *self);
 /* The fastest sound trial, and the same without the baseline; BASELINE if there is none. */
 size_t search_leader(const search *self);
@@ -99,8 +118,27 @@ autotune_status search_report(search *self, const char *phase);
 
 /* lookup.c: phase 1 */
 
-/* Sets `stored`. If that is the answer, applies it. */
-autotune_status search_look_up(search *self, bool *served);
+/* Sets `stored`, and applies it. On the first look it only sets `wants_recheck` for an answer that
+ * must be checked again, since that needs the claim. */
+autotune_status search_look_up(search *self, bool first_look, bool *served);
+
+/* allowance.c */
+
+/* Whether there is time for this search, which may bring its deadline forward. */
+bool search_is_allowed(search *self);
+void search_charge(const search *self);
+
+/* deaths.c */
+
+/* Waits for any other process that is on the same search, arms the guard and reads `deaths`. False
+ * if that process is still at it. */
+bool search_claim(search *self);
+void search_release(search *self, bool finished);
+/* If so, the last error says how. */
+bool search_died_in(const search *self, const json_t *config);
+/* Adds a trial for each configuration that a process died in. */
+autotune_status search_add_deaths(search *self);
+bool search_has_died_too_often(const search *self);
 
 /* warm_start.c */
 

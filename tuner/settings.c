@@ -80,5 +80,7 @@ autotune_status settings_read(autotune_options *settings, const autotune_options
     TRY(read_seconds(&settings->budget_seconds, "budget_seconds", "AUTOTUNE_BUDGET", 60));
     TRY(read_seconds(&settings->trial_timeout_seconds, "trial_timeout_seconds",
                      "AUTOTUNE_TRIAL_TIMEOUT", 300));
+    TRY(read_seconds(&settings->total_budget_seconds, "total_budget_seconds",
+                     "AUTOTUNE_TOTAL_BUDGET", 0));
     return read_mode(&settings->mode);
 }

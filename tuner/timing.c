@@ -1,7 +1,6 @@
 #include "tuner/timing.h"
 
 #include "base/array.h"
-#include "base/clock.h"
 
 #include <string.h>
 
@@ -22,7 +21,7 @@ static autotune_status begin_pass(search *self, size_t index, pass *p) {
     *p = (pass){.timed = &self->trials[index]};
     runner_limit_time(&self->run, index == BASELINE ? 0 : self->settings.trial_timeout_seconds);
     TRY(runner_start(&self->run, &self->run.saved, p->timed->config));
-    p->stepping_began = clock_seconds();
+    p->stepping_began = runner_clock(&self->run);
     return AUTOTUNE_OK;
 }
 
@@ -37,7 +36,7 @@ static autotune_status step_until(search *self, pass *p, size_t count) {
 
 static autotune_status end_pass(search *self, pass *p) {
     p->timed->start_seconds = self->run.start_seconds;
-    p->timed->step_seconds = (clock_seconds() - p->stepping_began) / (double)p->count;
+    p->timed->step_seconds = (runner_clock(&self->run) - p->stepping_began) / (double)p->count;
     if (p->timed->passes++)
         return AUTOTUNE_OK;
     timer *clock = &self->run.timer;

@@ -32,8 +32,9 @@ autotune_status trial_add_samples(trial *self, const char *phase, const double *
                                                                 : OUT_OF_MEMORY("samples");
 }
 
-const char *const trial_status_names[] = {"running", "ok",      "dropped",   "winner",     "wrong",
-                                          "failed",  "timeout", "too-large", "unfinished", NULL};
+const char *const trial_status_names[] = {
+    "running",   "ok",         "dropped", "winner",    "wrong",   "failed", "timeout",
+    "too-large", "unfinished", "crashed", "postponed", "skipped", NULL};
 
 json_t *trial_to_json(const trial *self, size_t number) {
     return json_pack("{sI sO ss sO? sb sf so so sO sO?}", "number", (json_int_t)number, "config",

@@ -18,6 +18,9 @@ typedef enum trial_status {
     TRIAL_TIMEOUT,
     TRIAL_TOO_LARGE,  /* over the memory limit */
     TRIAL_UNFINISHED, /* the budget ran out while it ran */
+    TRIAL_CRASHED,    /* it ended an earlier process */
+    TRIAL_POSTPONED,  /* an earlier process died in it, perhaps by no fault of its own */
+    TRIAL_SKIPPED,    /* that has happened too often */
     TRIAL_STATUSES
 } trial_status;
 

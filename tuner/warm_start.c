@@ -16,7 +16,7 @@ static bool read_trial(const json_t *row, trial *into) {
     *into = (trial){.status = status == TRIAL_WINNER ? TRIAL_OK : (trial_status)status,
                     .cost_ms = json_number_at(row, "step_ms"),
                     .peak_bytes = (size_t)json_integer_value(json_object_get(row, "peak_bytes"))};
-    return status > TRIAL_RUNNING && status != TRIAL_UNFINISHED &&
+    return status > TRIAL_RUNNING && status != TRIAL_UNFINISHED && status < TRIAL_POSTPONED &&
            (!trial_is_sound(into) || into->cost_ms > 0);
 }
 
@@ -73,8 +73,8 @@ static autotune_status add_prior(search *self, size_t source, const json_t *rela
     return status;
 }
 
-/* The nearest relative's position, or past the end. */
-static size_t find_nearest(const search *self, const json_t *relatives, int64_t resumed) {
+/* The nearest relative's position, or past the end; by the leader's signature and device. */
+static size_t find_nearest(search *self, const json_t *relatives, int64_t resumed) {
     size_t nearest = json_array_size(relatives);
     double to_beat = furthest_relative;
     for (size_t i = 0; i < json_array_size(relatives); i++) {
@@ -85,7 +85,7 @@ static size_t find_nearest(const search *self, const json_t *relatives, int64_t 
             nearest = i;
         }
     }
-    return nearest;
+    return (size_t)team_max(&self->run.team, team_is_leader(&self->run.team) ? (double)nearest : 0);
 }
 
 autotune_status search_load_priors(search *self, int64_t resumed) {

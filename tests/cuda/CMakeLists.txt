@@ -27,7 +27,7 @@ set_source_files_properties(doubles/threads.c PROPERTIES
 target_compile_definitions(double_cupti PRIVATE REAL_CUPTI="${CUPTI_LIBRARY}")
 set(kernel_flags "\"${doubles}/libcuda.so.1\"")
 if(AUTOTUNE_SANITIZE)
-  string(APPEND kernel_flags ",\"-fsanitize=address,undefined\"")
+  string(APPEND kernel_flags ",\"-fsanitize=${AUTOTUNE_SANITIZE}\"")
 endif()
 target_compile_definitions(double_nvrtc PRIVATE HOST_FLAGS=${kernel_flags}
                            HOST_COMPILER="${CMAKE_C_COMPILER}"

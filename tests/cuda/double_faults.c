@@ -185,9 +185,11 @@ static void list_hog(void *user, autotune_buffers *list) {
 
 Test(double_faults, a_trainer_that_fills_the_gpu_can_still_be_tuned) {
     hog subject = {.size = 1 << 20};
+    void *filler = NULL;
     plant("little-memory");
     EXPECT_OK(device_open(&subject.gpu, "cuda", NULL));
     EXPECT_OK(subject.gpu.kind->allocate(&subject.gpu, subject.size, &subject.weights));
+    EXPECT_OK(subject.gpu.kind->allocate(&subject.gpu, 39 << 20, &filler));
     void *more = NULL;
     cr_assert_eq(subject.gpu.kind->allocate(&subject.gpu, 1, &more), AUTOTUNE_ERROR_MEMORY);
     autotune_space *space = autotune_space_new();
@@ -197,6 +199,7 @@ Test(double_faults, a_trainer_that_fills_the_gpu_can_still_be_tuned) {
     cr_expect_eq(json_array_size(stored_trials(json_array_get(stored_entries(), 0))), 2);
     autotune_space_free(space);
     subject.gpu.kind->release(&subject.gpu, subject.weights);
+    subject.gpu.kind->release(&subject.gpu, filler);
     device_close(&subject.gpu);
 }
 
@@ -215,4 +218,66 @@ Test(double_faults, the_runtime_api_example_searches_all_five_families_and_learn
     cr_expect_str_eq(first.err, second.err);
     cr_expect_lt(strtod(strrchr(first.err, ' '), NULL),
                  0.8 * strtod(strstr(first.err, "loss") + 4, NULL));
+}
+
+Test(double_faults, a_sticky_error_in_a_trial_costs_one_restart) {
+    static const char line[] = "tests/cuda_trainer_on_doubles 33 2";
+    plant("graphs-crash");
+    setenv("AUTOTUNE_BUDGET", "800", 1);
+    setenv("AUTOTUNE_PIN", "matmul=simple,optimizer=fused,layout=by-sample", 1);
+    setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* the example gives up without freeing */
+    EXPECT_CONTAINS(run(line, 1).err, "only a new process can use the GPU again");
+    EXPECT_CONTAINS(run(line, 0).out, "\"launch\": \"stream\"");
+    unlink(CACHE_FILE);
+    run("bin/autotune run -- " BUILD_DIR "/tests/cuda_trainer_on_doubles 33 2", 0);
+    const json_t *trial =
+        trial_with(stored_trials(json_array_get(stored_entries(), 0)), "launch", "graph");
+    cr_expect_str_eq(json_text_at(trial, "status"), "crashed");
+    EXPECT_CONTAINS(json_text_at(trial, "reason"), "700");
+}
+
+static json_t *tune_small_mlp(autotune_trainer *trainer, const char *pins) {
+    autotune_batch sample = tangle_batch(TANGLE_BATCH, 1);
+    EXPECT_OK(trainer_tune(trainer, &sample,
+                           &(autotune_options){sizeof(autotune_options), 800, .pin = pins}));
+    return json_array_get(stored_entries(), 0);
+}
+
+/* In bf16 a wide layer's cast weights outweigh all that its activations save. */
+Test(double_faults, a_candidate_that_runs_out_of_memory_loses_alone_and_gives_it_back) {
+    size_t before = 0;
+    size_t after = 0;
+    void *filler = NULL;
+    plant("little-memory");
+    autotune_model *model = autotune_model_new("wide");
+    autotune_tensor x = autotune_model_input(model, 1, (size_t[]){4000});
+    autotune_model_cross_entropy(model, autotune_model_dense(model, "fc", x, 8));
+    autotune_trainer *trainer = trainer_on("cuda", model, NULL, (recipe){FP32});
+    device *gpu = &trainer->engine.device;
+    EXPECT_OK(gpu->kind->memory_in_use(gpu, &before));
+    EXPECT_OK(engine_allocate(&trainer->engine, (40 << 20) - before - 100000, &filler));
+    autotune_batch sample = {sizeof sample, TANGLE_BATCH,
+                             tangle_batch((size_t)TANGLE_BATCH * 4000, 1).inputs,
+                             (int32_t[TANGLE_BATCH]){1}};
+    autotune_options options = {sizeof options, 800,
+                                .pin = "compile=eager,optimizer=per-tensor,precision!=tf32"};
+    EXPECT_OK(trainer_tune(trainer, &sample, &options));
+    const json_t *trial =
+        trial_with(stored_trials(json_array_get(stored_entries(), 0)), "precision", "bf16");
+    cr_expect_str_eq(json_text_at(trial, "status"), "failed");
+    EXPECT_CONTAINS(json_text_at(trial, "reason"), "out of memory");
+    engine_release(&trainer->engine, filler);
+    EXPECT_OK(gpu->kind->memory_in_use(gpu, &after));
+    cr_expect_eq(after, before);
+    autotune_trainer_free(trainer);
+}
+
+Test(double_faults, if_cupti_stops_working_the_trials_start_again_on_events) {
+    plant("cupti-fading");
+    autotune_trainer *trainer = trainer_on("cuda", small_mlp(), NULL, (recipe){FP32});
+    json_t *entry = tune_small_mlp(trainer, "precision=fp32,optimizer=fused,compile!=max-autotune");
+    cr_expect_str_eq(json_text_at(entry, "timer"), "events");
+    cr_expect_str_eq(json_text_at(json_object_get(entry, "config"), "compile"), "reduce-overhead");
+    cr_expect_eq(json_array_size(stored_entries()), 1);
+    autotune_trainer_free(trainer);
 }

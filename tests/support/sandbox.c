@@ -28,6 +28,7 @@ void sandbox_enter(void) {
     setenv("HOME", folder, 1);
     setenv("AUTOTUNE_DB", CACHE_FILE, 1);
     setenv("AUTOTUNE_LOG", "quiet", 1);
+    setenv("AUTOTUNE_TOTAL_BUDGET", "1e12", 1);
     setenv("CUDA_VISIBLE_DEVICES", "", 1); /* the default device is the CPU on any machine */
 }
 
@@ -86,7 +87,7 @@ char *read_file(const char *path, size_t *size) {
 static json_t *stored(const json_t *entry) {
     db *cache = NULL;
     json_t *rows = NULL;
-    EXPECT_OK(db_open(CACHE_FILE, false, 1, &cache));
+    EXPECT_OK(db_open(CACHE_FILE, false, &(db_patience){1, 1}, &cache));
     if (!cache)
         return keep_json(json_array());
     EXPECT_OK(entry ? db_list_trials(cache, (int64_t)json_number_at(entry, "id"), &rows)

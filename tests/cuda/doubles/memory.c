@@ -27,7 +27,7 @@ static block blocks[MOST_BLOCKS];
 static size_t block_count;
 
 static size_t capacity(void) {
-    return gpu_has_fault("little-memory") ? (size_t)1 << 20 : (size_t)2 << 30;
+    return gpu_has_fault("little-memory") ? (size_t)40 << 20 : (size_t)2 << 30;
 }
 
 static size_t footprint(size_t size) {

@@ -103,6 +103,8 @@ static void run(CUstream stream, const queued *item) {
         event->pending_on = NULL;
         return;
     }
+    if (item->in_graph && gpu_has_fault("graphs-crash"))
+        gpu_crash(CUDA_ERROR_ILLEGAL_ADDRESS);
     if (gpu_ready() == CUDA_SUCCESS)
         item->work.run(item->work.data);
     stream->free_at = start + item->work.nanoseconds;
