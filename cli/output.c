@@ -29,7 +29,7 @@ void print_field(const char *label, const char *format, ...) {
 static void print_gain(const json_t *verdict) {
     const json_t *interval = json_object_get(verdict, "speedup_ci");
     double baseline_ms = json_number_at(verdict, "baseline_ms");
-    if (json_number_at(verdict, "speedup") <= 1) {
+    if (json_number_at(verdict, "speedup") == 1) {
         print_field("step", "%.4g ms; nothing was clearly faster than the baseline", baseline_ms);
         return;
     }
@@ -37,8 +37,9 @@ static void print_gain(const json_t *verdict) {
     print_field("speedup", "%.3fx (95%% confidence: %.3fx to %.3fx)",
                 json_number_at(verdict, "speedup"), json_number_value(json_array_get(interval, 0)),
                 json_number_value(json_array_get(interval, 1)));
-    print_field("break-even", "the search pays for itself after %.0f steps",
-                json_number_at(verdict, "break_even_steps"));
+    if (json_number_at(verdict, "speedup") > 1) /* not so when the baseline needs too much memory */
+        print_field("break-even", "the search pays for itself after %.0f steps",
+                    json_number_at(verdict, "break_even_steps"));
 }
 
 void print_verdict(const json_t *verdict) {

@@ -8,7 +8,12 @@
 
 /* Parameters: a copy of `record`, if there is one, with an entry's id. */
 static json_t *with_id(const json_t *record, int64_t id) {
-    return json_put(record ? json_copy((json_t *)record) : json_object(), "id", json_integer(id));
+    json_t *copy = json_object(); /* json_copy() drops members when memory runs out */
+    if (record && json_object_update(copy, (json_t *)record) != 0) {
+        json_decref(copy);
+        return NULL;
+    }
+    return json_put(copy, "id", json_integer(id));
 }
 
 static json_t *with_executable(const json_t *record, int64_t id, const char *executable) {

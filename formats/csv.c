@@ -9,9 +9,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+
+enum { LARGEST_FILE_MIB = 256 };
 
 static autotune_status read_stream(csv_reader *self, FILE *file, size_t *size) {
+    struct stat known = {0}; /* a pipe has no size, and is refused once it has been read that far */
+    fstat(fileno(file), &known);
     for (size_t room = 1 << 16;; room *= 2) {
+        if (size_max(*size, (size_t)known.st_size) >> 20 >= LARGEST_FILE_MIB)
+            return INVALID("%s: a CSV file must be smaller than %d MiB", self->path,
+                           LARGEST_FILE_MIB);
         char *larger = realloc(self->text, room + 1);
         if (!larger)
             return OUT_OF_MEMORY(self->path);

@@ -9,7 +9,12 @@
 #include <string.h>
 #include <zlib.h>
 
-enum { UNSIGNED_BYTE = 0x08, FIRST_PIECE = 1 << 20, LARGEST_PIECE = 1 << 30 };
+enum {
+    UNSIGNED_BYTE = 0x08,
+    FIRST_PIECE = 1 << 20,
+    LARGEST_PIECE = 1 << 30,
+    LARGEST_DATA_GIB = 64
+};
 
 static autotune_status stream_fault(gzFile file) {
     int code = Z_OK;
@@ -52,6 +57,9 @@ static autotune_status read_header(gzFile file, idx_array *array) {
             return INVALID("its header gives dimension %zu a size of %zu", i, array->shape[i]);
         total *= array->shape[i];
     }
+    if (total > (size_t)LARGEST_DATA_GIB << 30)
+        return INVALID("its header announces %zu bytes of data; the limit is %d GiB", total,
+                       LARGEST_DATA_GIB);
     array->item_size = total / array->shape[0];
     return AUTOTUNE_OK;
 }

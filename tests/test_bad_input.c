@@ -1,5 +1,6 @@
 /* Bad input gets an error that names the thing and the place, and nothing is cached. */
 #include "base/array.h"
+#include "base/text.h"
 #include "tests/support/toy.h"
 
 #include <string.h>
@@ -28,6 +29,24 @@ Test(bad_input, knobs) {
         EXPECT_REFUSED(t, cases[i][2]);
     }
     EXPECT_REFUSED(toy_start(NULL), "the space is empty");
+}
+
+Test(bad_input, knobs_and_values_have_limits) {
+    enum { MOST = 4096 };
+    static char values[6 * MOST];
+    autotune_space *space = autotune_space_new();
+    for (int i = 0; i < MOST; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "k%d", i);
+        text_append(values, sizeof values, "%s%d", i ? "," : "", i);
+        EXPECT_OK(autotune_space_add(space, name, i + 1 == MOST ? values : "0"));
+    }
+    EXPECT_INVALID(autotune_space_add(space, "extra", "0"), "'extra': a space holds at most 4096");
+    autotune_space_free(space);
+    space = autotune_space_new();
+    text_append(values, sizeof values, ",extra");
+    EXPECT_INVALID(autotune_space_add(space, "wide", values), "'wide' has more than 4096 values");
+    autotune_space_free(space);
 }
 
 Test(bad_input, constraints) {

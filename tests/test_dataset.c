@@ -83,7 +83,8 @@ Test(dataset, damage_is_named_with_its_file_and_place) {
                          LABELS ": item 17 has label 10, out of range");
     expect_patch_refused(IMAGES, 0, '<', IMAGES ": not an IDX file");
     expect_patch_refused(IMAGES, 2, 0x0D, "IDX type 0x0d");
-    expect_patch_refused(IMAGES, 4, 0x7F, "truncated: it ends in item 30 of 2130706462");
+    expect_patch_refused(IMAGES, 4, 0x04, "truncated: it ends in item 30 of 67108894");
+    expect_patch_refused(IMAGES, 4, 0x7F, "1670473866208 bytes of data; the limit is 64 GiB");
     expect_patch_refused(IMAGES, 7, 0, "dimension 0 a size of 0");
     expect_patch_refused(IMAGES, 7, 29, "more data than the 29 items");
     write_labels(LABELS, 29);
