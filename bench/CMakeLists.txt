@@ -1,5 +1,7 @@
-foreach(name cache_hit large_space matmul search_quality step_server timers verdicts)
-  add_executable(bench_${name} ${name}.c)
+file(GLOB benchmarks CONFIGURE_DEPENDS *.c)
+foreach(source IN LISTS benchmarks)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} ${source})
   target_link_libraries(bench_${name} PRIVATE model_internals)
   set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -27,29 +28,49 @@ static void print_overview(const application *self) {
 static void print_help(const application *self, const command *chosen) {
     printf("Usage: %s %s%s%s [OPTION]...\n\n%s\n\nOptions:\n", self->name, chosen->name,
            chosen->operand ? " " : "", chosen->operand ? chosen->operand : "", chosen->details);
-    flags_print_help(chosen->flags | common_flags);
+    flags_print_help(chosen->own, chosen->flags | common_flags);
     printf("\nExample:\n  %s %s\n", self->name, chosen->example);
+}
+
+static autotune_status add_operand(const command *chosen, const char *word, arguments *given) {
+    if (!chosen->operand || (given->operand && !strstr(chosen->operand, "...")))
+        return INVALID("unexpected argument '%s'", word);
+    const char **slot = ARRAY_PUSH(given->operands, given->operand_count);
+    if (!slot)
+        return OUT_OF_MEMORY("the arguments");
+    *slot = word;
+    given->operand = given->operands[0];
+    return AUTOTUNE_OK;
 }
 
 static autotune_status read_word(const application *self, const char *word, const command **chosen,
                                  arguments *given) {
-    if (*chosen && (given->operand || !(*chosen)->operand))
-        return INVALID("unexpected argument '%s'", word);
-    if (*chosen) {
-        given->operand = word;
-        return AUTOTUNE_OK;
-    }
+    if (*chosen)
+        return add_operand(*chosen, word, given);
     for (const command *const *each = self->commands; *each; each++)
         if (strcmp((*each)->name, word) == 0)
             *chosen = *each;
     return *chosen ? AUTOTUNE_OK : INVALID("unknown command '%s'", word);
 }
 
+static autotune_status read_flag(const application *self, const command *chosen, arguments *given,
+                                 int argc, char **argv, int *position) {
+    const flag_spec *own = chosen ? chosen->own : NULL;
+    const char *word = argv[*position];
+    for (const command *const *each = self->commands; *each; each++) {
+        const flag_spec *spec = flags_find((*each)->own, MOST_OWN_FLAGS, word);
+        if (spec && !flags_find(own, MOST_OWN_FLAGS, word))
+            return chosen ? INVALID("%s does not take %s", chosen->name, spec->name)
+                          : INVALID("%s must follow its command", spec->name);
+    }
+    return flags_read(given, own, argc, argv, position);
+}
+
 static autotune_status read_arguments(const application *self, int argc, char **argv,
                                       const command **chosen, arguments *given) {
     int i = 1;
     for (; i < argc && strcmp(argv[i], "--") != 0; i++)
-        TRY(argv[i][0] == '-' ? flags_read(given, argc, argv, &i)
+        TRY(argv[i][0] == '-' ? read_flag(self, *chosen, given, argc, argv, &i)
                               : read_word(self, argv[i], chosen, given));
     const command *found = *chosen;
     if (found && found->operand && found->operand[0] == '-' && !given->operand && i + 1 < argc) {
@@ -108,6 +129,7 @@ int application_main(const application *self, int argc, char **argv) {
     int exit_status = dispatch(self, argc, argv, &given);
     free(given.pins);
     free(given.priors);
+    free(given.operands);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return exit_status;
     autotune_set_error("cannot write the results: %s", strerror(errno));

@@ -7,14 +7,11 @@
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
+/* The flags that several commands share. */
 typedef enum flag {
     FLAG_DATA,
-    FLAG_EPOCHS,
-    FLAG_STEPS,
-    FLAG_TRIALS,
     FLAG_SEED,
     FLAG_NO_TUNE,
-    FLAG_SECONDS,
     FLAG_DEVICE,
     FLAG_BATCH,
     FLAG_THREADS,
@@ -24,9 +21,6 @@ typedef enum flag {
     FLAG_PRIOR,
     FLAG_PIN,
     FLAG_BAN,
-    FLAG_ALL,
-    FLAG_MISSES,
-    FLAG_OUTPUT,
     FLAG_DB,
     FLAG_JSON,
     FLAG_HELP,
@@ -38,6 +32,26 @@ typedef enum flag {
     (TAKES(DEVICE) | TAKES(BATCH) | TAKES(THREADS) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN) |     \
      TAKES(MEMORY_LIMIT) | TAKES(STRATEGY) | TAKES(SEED))
 
+typedef enum value_kind {
+    SWITCH,
+    TEXT,
+    COUNT,
+    SECONDS,
+    BYTES,
+    DEVICE,
+    STRATEGY,
+    SETTING,
+    PRIOR
+} value_kind;
+
+typedef struct flag_spec {
+    const char *name, *placeholder, *help;
+    value_kind kind;
+    int64_t least, most; /* of a COUNT */
+} flag_spec;
+
+enum { MOST_OWN_FLAGS = 12 };
+
 typedef struct flag_value {
     const char *text; /* NULL: not given */
     int64_t count;
@@ -46,9 +60,12 @@ typedef struct flag_value {
 } flag_value;
 
 typedef struct arguments {
-    const char *operand; /* or NULL */
-    char **rest;         /* what follows "--", or NULL; the operand is its first word */
+    const char *operand; /* the first, or NULL */
+    const char **operands;
+    size_t operand_count;
+    char **rest; /* what follows "--", or NULL; the operand is its first word */
     flag_value flags[FLAGS];
+    flag_value own[MOST_OWN_FLAGS];
     char *pins;          /* every --pin and --ban, as autotune_options takes them; or NULL */
     const char **priors; /* every --prior */
     size_t prior_count;
@@ -56,9 +73,10 @@ typedef struct arguments {
 
 typedef struct command {
     const char *name;
-    const char *operand; /* such as "MODEL", or "[ID]" if it may be left out; or NULL */
+    const char *operand; /* "MODEL", "[ID]" if optional, "FILE..." if several; or NULL */
     const char *summary, *details, *example;
-    unsigned flags;  /* beside --db, --json and --help */
+    unsigned flags; /* beside --db, --json and --help */
+    flag_spec own[MOST_OWN_FLAGS];
     bool supervised; /* it runs trials */
     /* Optional. A failure here is wrong usage. */
     autotune_status (*validate)(const arguments *given);
@@ -69,10 +87,6 @@ typedef struct application {
     const char *name, *summary;
     const command *const *commands; /* NULL ends it */
 } application;
-
-extern const command search_command, train_command, bench_command, replay_command, run_command,
-    doctor_command;
-extern const command inspect_command, trials_command, check_command;
 
 /* Returns the exit status. */
 int application_main(const application *self, int argc, char **argv);

@@ -10,32 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum value_kind {
-    SWITCH,
-    TEXT,
-    COUNT,
-    SECONDS,
-    BYTES,
-    DEVICE,
-    STRATEGY,
-    SETTING,
-    PRIOR
-} value_kind;
-
-static const struct {
-    const char *name, *placeholder, *help;
-    value_kind kind;
-    int64_t least, most;
-} table[FLAGS] = {
+static const flag_spec table[FLAGS] = {
     [FLAG_DATA] = {"--data", "DIR", "IDX images and labels, gzipped or not (default: random)",
                    TEXT},
-    [FLAG_EPOCHS] = {"--epochs", "N", "passes over the data (default: 1)", COUNT, 1, 1000000},
-    [FLAG_STEPS] = {"--steps", "N", "updates instead (default without --data: 100)", COUNT, 1,
-                    INT32_MAX},
-    [FLAG_TRIALS] = {"--trials", "N", "rows to try (default: 100)", COUNT, 1, INT64_MAX},
     [FLAG_SEED] = {"--seed", "N", "of all that is random (default: 0)", COUNT, 0, INT64_MAX},
     [FLAG_NO_TUNE] = {"--no-tune", "", "run the baseline, and leave the cache alone", SWITCH},
-    [FLAG_SECONDS] = {"--seconds", "SECONDS", "how long to measure (default: 5)", SECONDS},
     [FLAG_DEVICE] = {"--device", "DEVICE", "cpu or cuda[:N] (default: the most capable)", DEVICE},
     [FLAG_BATCH] = {"--batch", "N", "samples a step (default: the model's)", COUNT, 1, INT32_MAX},
     [FLAG_THREADS] = {"--threads", "N", "CPU threads (default: all usable cores)", COUNT, 1, 256},
@@ -49,9 +28,6 @@ static const struct {
                     PRIOR},
     [FLAG_PIN] = {"--pin", "KNOB=VALUE", "fix a knob; may be repeated", SETTING},
     [FLAG_BAN] = {"--ban", "KNOB=VALUE", "never use a value; may be repeated", SETTING},
-    [FLAG_ALL] = {"--all", "", "also list single ops and unfinished searches", SWITCH},
-    [FLAG_MISSES] = {"--misses", "", "list what AUTOTUNE_MODE=record found untuned", SWITCH},
-    [FLAG_OUTPUT] = {"--output", "FILE", "for what is salvaged (default: beside the cache)", TEXT},
     [FLAG_DB] = {"--db", "FILE", "the cache (default: $AUTOTUNE_DB, or ~/.cache/autotune/cache.db)",
                  TEXT},
     [FLAG_JSON] = {"--json", "", "print JSON", SWITCH},
@@ -62,11 +38,17 @@ const char *flag_name(flag which) {
     return table[which].name;
 }
 
-void flags_print_help(unsigned mask) {
+static void print_line(const flag_spec *spec) {
+    printf("  %s %-*s %s\n", spec->name, 19 - (int)strlen(spec->name), spec->placeholder,
+           spec->help);
+}
+
+void flags_print_help(const flag_spec *own, unsigned mask) {
+    for (size_t i = 0; i < MOST_OWN_FLAGS && own[i].name; i++)
+        print_line(&own[i]);
     for (flag each = 0; each < FLAGS; each++)
         if (mask & 1U << each)
-            printf("  %s %-*s %s\n", table[each].name, 19 - (int)strlen(table[each].name),
-                   table[each].placeholder, table[each].help);
+            print_line(&table[each]);
 }
 
 static bool is_device(const char *text) {
@@ -75,13 +57,14 @@ static bool is_device(const char *text) {
            (strncmp(text, "cuda:", 5) == 0 && text_to_integer(text + 5, &ordinal) && ordinal >= 0);
 }
 
-static autotune_status add_setting(arguments *into, flag which, const char *text) {
+static autotune_status add_setting(arguments *into, const flag_spec *spec, const char *text) {
+    bool ban = spec == &table[FLAG_BAN];
     const char *equals = strchr(text, '=');
-    if (!equals || equals == text || !equals[1] || (which == FLAG_BAN && strpbrk(text, ",!")))
-        return INVALID("%s takes KNOB=VALUE, not '%s'", table[which].name, text);
+    if (!equals || equals == text || !equals[1] || (ban && strpbrk(text, ",!")))
+        return INVALID("%s takes KNOB=VALUE, not '%s'", spec->name, text);
     char *joined = NULL;
     if (asprintf(&joined, "%s%s%.*s%s%s", into->pins ? into->pins : "", into->pins ? "," : "",
-                 (int)(equals - text), text, which == FLAG_BAN ? "!" : "", equals) < 0)
+                 (int)(equals - text), text, ban ? "!" : "", equals) < 0)
         return OUT_OF_MEMORY("the pins");
     free(into->pins);
     into->pins = joined;
@@ -98,17 +81,17 @@ static autotune_status add_prior(arguments *into, const char *path) {
     return AUTOTUNE_OK;
 }
 
-static autotune_status convert(arguments *into, flag which, const char *text) {
-    flag_value *given = &into->flags[which];
+static autotune_status convert(arguments *into, const flag_spec *spec, flag_value *given,
+                               const char *text) {
     const strategy_kind *kind = NULL;
-    const char *name = table[which].name;
+    const char *name = spec->name;
     given->text = text;
-    switch (table[which].kind) {
+    switch (spec->kind) {
     case COUNT:
-        if (!text_to_integer(text, &given->count) || given->count < table[which].least ||
-            given->count > table[which].most)
+        if (!text_to_integer(text, &given->count) || given->count < spec->least ||
+            given->count > spec->most)
             return INVALID("%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
-                           name, table[which].least, table[which].most, text);
+                           name, spec->least, spec->most, text);
         return AUTOTUNE_OK;
     case SECONDS:
         return text_to_real(text, &given->seconds) && given->seconds > 0
@@ -126,27 +109,35 @@ static autotune_status convert(arguments *into, flag which, const char *text) {
         return is_device(text) ? AUTOTUNE_OK
                                : INVALID("%s takes cpu or cuda[:N], not '%s'", name, text);
     case SETTING:
-        return add_setting(into, which, text);
+        return add_setting(into, spec, text);
     default:
         return AUTOTUNE_OK;
     }
 }
 
-autotune_status flags_read(arguments *into, int argc, char **argv, int *position) {
+const flag_spec *flags_find(const flag_spec *specs, size_t count, const char *word) {
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; specs && i < count && specs[i].name; i++)
+        if (strlen(specs[i].name) == length && strncmp(specs[i].name, word, length) == 0)
+            return &specs[i];
+    return NULL;
+}
+
+autotune_status flags_read(arguments *into, const flag_spec *own, int argc, char **argv,
+                           int *position) {
     const char *word = strcmp(argv[*position], "-h") == 0 ? "--help" : argv[*position];
     size_t length = strcspn(word, "=");
-    flag which = 0;
-    while (which < FLAGS &&
-           (strlen(table[which].name) != length || strncmp(table[which].name, word, length) != 0))
-        which++;
-    if (which == FLAGS)
+    const flag_spec *mine = flags_find(own, MOST_OWN_FLAGS, word);
+    const flag_spec *spec = mine ? mine : flags_find(table, FLAGS, word);
+    if (!spec)
         return INVALID("unknown option '%.*s'", (int)length, word);
+    flag_value *given = mine ? &into->own[mine - own] : &into->flags[spec - table];
     const char *text = word[length] ? word + length + 1 : NULL;
-    if (table[which].kind == SWITCH)
-        return text ? INVALID("%s takes no value", table[which].name) : convert(into, which, "");
+    if (spec->kind == SWITCH)
+        return text ? INVALID("%s takes no value", spec->name) : convert(into, spec, given, "");
     if (!text && *position + 1 < argc && strncmp(argv[*position + 1], "--", 2) != 0)
         text = argv[++*position];
     if (!text || !*text)
-        return INVALID("%s needs a value: %s", table[which].name, table[which].placeholder);
-    return convert(into, which, text);
+        return INVALID("%s needs a value: %s", spec->name, spec->placeholder);
+    return convert(into, spec, given, text);
 }

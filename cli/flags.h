@@ -4,9 +4,12 @@
 
 #include "cli/command.h"
 
-/* Reads the flag at argv[*position], and its value, leaving `position` on the last word used. */
-autotune_status flags_read(arguments *into, int argc, char **argv, int *position);
+/* Reads the flag at argv[*position], and its value, leaving `position` on the last word used.
+ * `own` has the command's own flags, or is NULL. */
+autotune_status flags_read(arguments *into, const flag_spec *own, int argc, char **argv,
+                           int *position);
+const flag_spec *flags_find(const flag_spec *specs, size_t count, const char *word);
 const char *flag_name(flag which);
-void flags_print_help(unsigned mask);
+void flags_print_help(const flag_spec *own, unsigned mask);
 
 #endif

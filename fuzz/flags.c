@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         words[count++] = strsep(&rest, "\n");
     arguments given = {0};
     for (int i = 0; i < count; i++)
-        expect_a_cause(flags_read(&given, count, words, &i));
+        expect_a_cause(flags_read(&given, NULL, count, words, &i));
     free(given.pins);
     free((void *)given.priors);
     free(text);

@@ -3,6 +3,8 @@
 #include "cli/output.h"
 #include "cli/playback.h"
 
+enum { OWN_TRIALS };
+
 enum { USUAL_TRIALS = 100 };
 
 static autotune_status add_priors(const playback *space, const arguments *given,
@@ -78,7 +80,8 @@ static autotune_status replay(const arguments *given, playback *space, strategy 
     TRY(playback_open(space, given->operand));
     TRY(strategy_open(chooser, kind, space->space, (uint64_t)flags[FLAG_SEED].count));
     TRY(add_priors(space, given, chooser));
-    TRY(play(space, flags[FLAG_TRIALS].text ? (size_t)flags[FLAG_TRIALS].count : USUAL_TRIALS,
+    TRY(play(space,
+             given->own[OWN_TRIALS].text ? (size_t)given->own[OWN_TRIALS].count : USUAL_TRIALS,
              chooser));
     json_t *summary = summarize(space, chooser);
     autotune_status status = AUTOTUNE_OK;
@@ -108,6 +111,7 @@ const command replay_command = {
                "learns a row's time only by spending a trial on it. The score is the optimum's\n"
                "time over the best time found.",
     .example = "replay gemm.csv --trials 50 --prior gemm_on_another_gpu.csv",
-    .flags = TAKES(TRIALS) | TAKES(SEED) | TAKES(STRATEGY) | TAKES(PRIOR),
+    .flags = TAKES(SEED) | TAKES(STRATEGY) | TAKES(PRIOR),
+    .own = {[OWN_TRIALS] = {"--trials", "N", "rows to try (default: 100)", COUNT, 1, INT64_MAX}},
     .run = run,
 };

@@ -1,5 +1,8 @@
 #include "cli/command.h"
 
+extern const command search_command, train_command, bench_command, replay_command, run_command,
+    doctor_command;
+
 int main(int argc, char **argv) {
     static const command *const commands[] = {&search_command,
                                               &train_command,

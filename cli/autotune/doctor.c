@@ -1,6 +1,6 @@
 /* doctor.c - autotune doctor */
+#include "cli/autotune/cuda_findings.h"
 #include "cli/cache.h"
-#include "cli/cuda_findings.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 

@@ -1,4 +1,4 @@
-#include "cli/cuda_findings.h"
+#include "cli/autotune/cuda_findings.h"
 
 /* With the CPU chosen, the one question is whether a GPU could have been. */
 static json_t *examine_gpu(void) {

@@ -9,6 +9,8 @@
 #include "base/hash.h"
 #include "profiler/statistics.h"
 
+enum { OWN_EPOCHS, OWN_STEPS };
+
 enum { RANDOM_STEPS = 100, MOST_TIMES = 1 << 16 };
 
 typedef struct outcome {
@@ -18,11 +20,11 @@ typedef struct outcome {
 } outcome;
 
 static size_t step_count(const workbench *bench) {
-    const flag_value *flags = bench->given->flags;
+    const arguments *given = bench->given;
     size_t images = bench->batches.data.train.count;
-    if (flags[FLAG_STEPS].text)
-        return (size_t)flags[FLAG_STEPS].count;
-    size_t epochs = flags[FLAG_EPOCHS].text ? (size_t)flags[FLAG_EPOCHS].count : 1;
+    if (given->own[OWN_STEPS].text)
+        return (size_t)given->own[OWN_STEPS].count;
+    size_t epochs = given->own[OWN_EPOCHS].text ? (size_t)given->own[OWN_EPOCHS].count : 1;
     return images ? epochs * divide_up(images, bench->batches.size) : RANDOM_STEPS;
 }
 
@@ -107,9 +109,9 @@ static autotune_status train(workbench *bench) {
 }
 
 static autotune_status validate(const arguments *given) {
-    if (given->flags[FLAG_EPOCHS].text && given->flags[FLAG_STEPS].text)
+    if (given->own[OWN_EPOCHS].text && given->own[OWN_STEPS].text)
         return INVALID("give --epochs or --steps, not both");
-    if (given->flags[FLAG_EPOCHS].text && !given->flags[FLAG_DATA].text)
+    if (given->own[OWN_EPOCHS].text && !given->flags[FLAG_DATA].text)
         return INVALID("--epochs needs --data; for random batches, give --steps");
     return workbench_validate(given);
 }
@@ -126,9 +128,12 @@ const command train_command = {
         "Tunes a model's step or takes it from the cache, trains with AdamW, and scores the\n"
         "test images if there are any. MODEL is mlp.",
     .example = "train mlp --data /usr/share/datasets/fashion-mnist --epochs 2",
-    .flags =
-        TUNING_FLAGS | TAKES(DATA) | TAKES(EPOCHS) | TAKES(STEPS) | TAKES(SEED) | TAKES(NO_TUNE),
+    .flags = TUNING_FLAGS | TAKES(DATA) | TAKES(SEED) | TAKES(NO_TUNE),
     .supervised = true,
     .validate = validate,
+    .own = {[OWN_EPOCHS] = {"--epochs", "N", "passes over the data (default: 1)", COUNT, 1,
+                            1000000},
+            [OWN_STEPS] = {"--steps", "N", "updates instead (default without --data: 100)", COUNT,
+                           1, INT32_MAX}},
     .run = run,
 };

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { OWN_ALL, OWN_MISSES };
+
 static bool is_finished(const json_t *entry) {
     return strcmp(json_text_at(entry, "state"), "done") == 0;
 }
@@ -84,13 +86,13 @@ static size_t keep_answers(json_t *entries) {
 }
 
 static autotune_status show_list(const cache_view *cache, const arguments *given) {
-    bool misses = given->flags[FLAG_MISSES].text;
+    bool misses = given->own[OWN_MISSES].text;
     json_t *rows = NULL;
     if (cache->file)
         TRY((misses ? db_list_misses : db_list_entries)(cache->file, &rows));
     else
         rows = json_array();
-    size_t hidden = misses || given->flags[FLAG_ALL].text ? 0 : keep_answers(rows);
+    size_t hidden = misses || given->own[OWN_ALL].text ? 0 : keep_answers(rows);
     autotune_status status = AUTOTUNE_OK;
     if (given->flags[FLAG_JSON].text)
         status = print_json(rows);
@@ -148,7 +150,7 @@ static autotune_status show_entry(const cache_view *cache, const arguments *give
 }
 
 static autotune_status validate(const arguments *given) {
-    if (given->operand && given->flags[FLAG_MISSES].text)
+    if (given->operand && given->own[OWN_MISSES].text)
         return INVALID("--misses takes no ID");
     return cache_validate_id(given);
 }
@@ -164,7 +166,9 @@ const command inspect_command = {
     .details = "Lists the cache's entries. With an ID, shows what won, by how much, with what\n"
                "confidence, and after how many steps the search pays for itself.",
     .example = "inspect 1",
-    .flags = TAKES(ALL) | TAKES(MISSES),
     .validate = validate,
+    .own = {[OWN_ALL] = {"--all", "", "also list single ops and unfinished searches", SWITCH},
+            [OWN_MISSES] = {"--misses", "", "list what AUTOTUNE_MODE=record found untuned",
+                            SWITCH}},
     .run = run,
 };

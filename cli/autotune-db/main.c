@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+extern const command inspect_command, trials_command, check_command;
+
 int main(int argc, char **argv) {
     static const command *const commands[] = {&inspect_command, &trials_command, &check_command,
                                               NULL};

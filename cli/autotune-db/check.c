@@ -7,11 +7,13 @@
 #include <limits.h>
 #include <unistd.h>
 
+enum { OWN_OUTPUT };
+
 /* Never a file that exists. */
 static const char *choose_output(const arguments *given, const char *path, char *name,
                                  size_t size) {
-    if (given->flags[FLAG_OUTPUT].text)
-        return given->flags[FLAG_OUTPUT].text;
+    if (given->own[OWN_OUTPUT].text)
+        return given->own[OWN_OUTPUT].text;
     snprintf(name, size, "%s.salvaged", path);
     for (int number = 2; number < 1000 && access(name, F_OK) == 0; number++)
         snprintf(name, size, "%s.salvaged-%d", path, number);
@@ -76,6 +78,7 @@ const command check_command = {
     .details = "Reads every record of the cache. If there is damage, it copies what can be read\n"
                "into a new file, and exits with status 1. The cache itself is left as it is.",
     .example = "check --output rescued.db",
-    .flags = TAKES(OUTPUT),
+    .own = {[OWN_OUTPUT] = {"--output", "FILE", "for what is salvaged (default: beside the cache)",
+                            TEXT}},
     .run = run,
 };

@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "profiler/statistics.h"
 
+enum { OWN_SECONDS };
+
 enum { BASELINE, ALL_ON, TUNED, CONTENDERS };
 enum { FEWEST_ROUNDS = 4, WARM_UP = 2 };
 
@@ -36,7 +38,7 @@ static autotune_status time_block(workbench *bench, autotune_trainer *trainer, s
 }
 
 static autotune_status run_rounds(workbench *bench, contest *field) {
-    const flag_value *seconds = &bench->given->flags[FLAG_SECONDS];
+    const flag_value *seconds = &bench->given->own[OWN_SECONDS];
     double until = clock_seconds() + (seconds->text ? seconds->seconds : 5);
     for (size_t round = 0;
          round < MOST_BLOCKS && (round < FEWEST_ROUNDS || clock_seconds() < until); round++) {
@@ -101,8 +103,9 @@ const command bench_command = {
                "tuned one, searched for first if need be. Pins and bans apply to the tuned step\n"
                "alone. MODEL is mlp.",
     .example = "bench mlp --threads 2",
-    .flags = TUNING_FLAGS | TAKES(SECONDS),
+    .flags = TUNING_FLAGS,
     .supervised = true,
     .validate = workbench_validate,
+    .own = {[OWN_SECONDS] = {"--seconds", "SECONDS", "how long to measure (default: 5)", SECONDS}},
     .run = run,
 };
