@@ -54,7 +54,7 @@ static int wait_for_lock(void *user, int attempts) {
 }
 
 /* The rollback journal, unlike WAL, works on network file systems and in read-only folders. */
-static autotune_status connect(db *self, bool create, db_patience *patience, bool *blank) {
+static autotune_status open_handle(db *self, bool create, db_patience *patience, bool *blank) {
     if (create)
         TRY(path_make_folders(self->path));
     char *name = NULL; /* "./" keeps a name such as "file:x" or ":memory:" a plain file name */
@@ -82,7 +82,7 @@ autotune_status db_open(const char *path, bool create, db_patience *patience, db
         return OUT_OF_MEMORY("the cache");
     self->path = strdup(path);
     autotune_status status =
-        self->path ? connect(self, create, patience, &absent) : OUT_OF_MEMORY("a path");
+        self->path ? open_handle(self, create, patience, &absent) : OUT_OF_MEMORY("a path");
     if (status == AUTOTUNE_OK && !absent)
         *opened = self;
     else
@@ -96,7 +96,7 @@ bool db_is_corrupt(const char *path) {
     db self = {.path = (char *)path};
     bool blank = false;
     if (look_before_opening(path, &blank) == AUTOTUNE_OK && !blank)
-        connect(&self, false, &(db_patience){0}, &blank);
+        open_handle(&self, false, &(db_patience){0}, &blank);
     sqlite3_close(self.handle);
     error_raise(&why);
     return self.last_code == SQLITE_CORRUPT || self.last_code == SQLITE_NOTADB;
