@@ -9,20 +9,20 @@ autotune_status batches_open(batches *self, const builtin_model *model, size_t s
                              const char *folder, uint64_t seed) {
     *self = (batches){.model = model, .size = size, .random = {seed}};
     if (folder)
-        TRY(dataset_read(&self->data, folder, model->features, model->classes));
+        TRY(dataset_read(&self->data, folder, builtin_inputs(model), model->classes));
     self->order = calloc(self->data.train.count + 1, sizeof *self->order);
-    self->inputs = calloc(size, model->features * sizeof *self->inputs);
-    self->labels = calloc(size, sizeof *self->labels);
+    self->inputs = calloc(size, builtin_inputs(model) * sizeof *self->inputs);
+    self->labels = calloc(size, builtin_labels(model) * sizeof *self->labels);
     if (!self->order || !self->inputs || !self->labels)
         return FAIL(AUTOTUNE_ERROR_MEMORY, "out of memory for a batch of %zu samples", size);
     return AUTOTUNE_OK;
 }
 
 autotune_status batches_deliver_to(batches *self, engine *on) {
-    if (!on->backend->is_accelerator)
+    if (!on->backend->is_accelerator || self->model->input == INPUT_TOKENS)
         return AUTOTUNE_OK;
     self->gpu = on;
-    return engine_allocate(on, self->size * self->model->features * sizeof(float),
+    return engine_allocate(on, self->size * builtin_inputs(self->model) * sizeof(float),
                            &self->resident_inputs);
 }
 
@@ -37,23 +37,27 @@ void batches_close(batches *self) {
 
 /* If the copy fails, the step gets the host's inputs, and meets and reports the same fault. */
 static autotune_batch filled(const batches *self, size_t count) {
-    bool resident =
-        self->gpu && engine_write(self->gpu, self->resident_inputs, self->inputs,
-                                  count * self->model->features * sizeof(float)) == AUTOTUNE_OK;
+    bool resident = self->gpu && engine_write(self->gpu, self->resident_inputs, self->inputs,
+                                              count * builtin_inputs(self->model) *
+                                                  sizeof(float)) == AUTOTUNE_OK;
     return (autotune_batch){sizeof(autotune_batch), count,
                             resident ? self->resident_inputs : self->inputs, self->labels};
 }
 
 static void fetch(batches *self, const labelled_images *from, size_t index, size_t place) {
-    dataset_fetch(&self->data, from, index, self->inputs + place * self->model->features,
+    dataset_fetch(&self->data, from, index, self->inputs + place * builtin_inputs(self->model),
                   &self->labels[place]);
 }
 
 static autotune_batch invent(batches *self, random_stream *random) {
     const double unit_variance = sqrt(3);
-    for (size_t i = 0; i < self->size * self->model->features; i++)
-        self->inputs[i] = (float)(unit_variance * random_signed(random));
-    for (size_t i = 0; i < self->size; i++)
+    for (size_t i = 0; i < self->size * builtin_inputs(self->model); i++) {
+        if (self->model->input == INPUT_TOKENS)
+            ((int32_t *)self->inputs)[i] = (int32_t)random_below(random, self->model->classes);
+        else
+            self->inputs[i] = (float)(unit_variance * random_signed(random));
+    }
+    for (size_t i = 0; i < self->size * builtin_labels(self->model); i++)
         self->labels[i] = (int32_t)random_below(random, self->model->classes);
     return filled(self, self->size);
 }

@@ -44,7 +44,8 @@ typedef struct backend {
     const char *(*refuses_precision)(const engine *self, const char *name);
     /* Whether a problem's variants differ enough for it to be a knob. */
     bool (*is_worth_tuning)(const kernel_problem *problem);
-    const step_recorder *recorder; /* or NULL */
+    const step_recorder *recorder;   /* or NULL */
+    unsigned (*channel_block)(void); /* of the blocked layout; NULL if it has none */
 } backend;
 
 /* Where kernels run. */

@@ -12,11 +12,14 @@ typedef struct update_control {
     float learning_rate;
     /* Set by KERNEL_ADVANCE. */
     float gradient_scale, step_size, second_correction;
-    /* Only fp16 uses the rest. */
+    /* Only fp16 uses these three. */
     float loss_scale;
     int good_steps; /* since the scale last changed */
     int skipping;   /* this step's gradients overflowed, so it must change nothing */
-    int padding;
+    unsigned seed;  /* of dropout */
+    /* When gradients accumulate: which micro-batch this is, and its share of the samples so far. */
+    unsigned pass;
+    float share;
 } update_control;
 
 #endif

@@ -1,37 +1,15 @@
 #include "kernels/problem.h"
 
-#include "base/array.h"
 #include "base/element.h"
-#include "base/text.h"
+#include "kernels/operand_shapes.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 const precision precisions[PRECISIONS] = {{"fp32", AUTOTUNE_F32, 0},
                                           {"tf32", AUTOTUNE_F32, WITH_TF32},
                                           {"bf16", AUTOTUNE_BF16, 0},
                                           {"fp16", AUTOTUNE_F16, WITH_LOSS_SCALE}};
-
-static operand_shape input(size_t count, autotune_type type) {
-    return (operand_shape){.count = count, .type = type, .read = true};
-}
-
-static operand_shape output(size_t count, autotune_type type) {
-    return (operand_shape){.count = count, .type = type, .written = true};
-}
-
-static size_t count_if(const kernel_problem *p, unsigned flag, size_t count) {
-    return p->flags & flag ? count : 0;
-}
-
-static operand_shape control(bool written) {
-    return (operand_shape){sizeof(update_control), AUTOTUNE_BYTES, true, written, HOLDS_CONTROL};
-}
-
-static operand_shape labels(size_t rows) {
-    return (operand_shape){rows * sizeof(int32_t), AUTOTUNE_BYTES, true, false, HOLDS_LABELS};
-}
 
 static void update_operands(const kernel_problem *p, operand_shape *shapes) {
     size_t count = p->rows * p->columns;
@@ -115,7 +93,7 @@ void problem_operands(const kernel_problem *problem, operand_shape shapes[MOST_O
         update_operands(p, shapes);
         break;
     default:
-        break;
+        layer_operands(p, shapes);
     }
 }
 
@@ -123,40 +101,24 @@ size_t operand_size(const operand_shape *shape) {
     return shape->count ? shape->count * element_size(shape->type) : 0;
 }
 
-bool problem_works_in_place(const kernel_problem *problem) {
-    return problem->op >= KERNEL_RELU && problem->op <= KERNEL_GELU_BACKWARD;
+bool problem_works_in_place(const kernel_problem *problem, size_t output, size_t input) {
+    if (problem->op == KERNEL_CROSS_ENTROPY)
+        return output == 3 && input == 1;
+    return output == 0 && (input == 1 || input == 2) && problem->op >= KERNEL_RELU &&
+           problem->op <= KERNEL_GELU_BACKWARD;
 }
 
-const char *kernel_op_name(kernel_op op) {
-    static const char *const names[KERNEL_OPS] = {
-        "matmul",        "cast",          "relu",       "gelu",          "add",
-        "relu_backward", "gelu_backward", "column_sum", "cross_entropy", "cross_entropy_backward",
-        "sum_squares",   "advance",       "update",     "chain"};
-    return names[op];
+size_t problem_classes(const kernel_problem *problem) {
+    return problem->depth ? problem->depth : problem->columns;
 }
 
-const char *problem_name(const kernel_problem *problem, char name[PROBLEM_NAME_SIZE]) {
-    static const char *const flag_names[] = {
-        "at",   "bt",   "bias", "relu",   "sum",  "gradient", "first", "second", "decay",
-        "step", "cast", "tf32", "narrow", "gelu", "asum",     "of",    "scaled"};
-    snprintf(name, PROBLEM_NAME_SIZE, "%s_%s", kernel_op_name(problem->op),
-             element_name(problem->type));
-    if (problem->out_type != problem->type)
-        text_append(name, PROBLEM_NAME_SIZE, "_%s", element_name(problem->out_type));
-    text_append(name, PROBLEM_NAME_SIZE, "_%zux%zu", problem->rows, problem->columns);
-    if (problem->depth)
-        text_append(name, PROBLEM_NAME_SIZE, "x%zu", problem->depth);
-    for (size_t i = 0; i < COUNT_OF(flag_names); i++)
-        if (problem->flags & 1U << i)
-            text_append(name, PROBLEM_NAME_SIZE, "_%s", flag_names[i]);
-    for (size_t i = 0; i < problem->chain.length; i++) {
-        const chain_link *link = &problem->chain.links[i];
-        text_append(name, PROBLEM_NAME_SIZE, "_%s%s%.0d%s", kernel_op_name(link->op),
-                    link->relu ? "r" : "", link->other, link->store ? "k" : "");
-    }
-    if (problem->chain.sums)
-        text_append(name, PROBLEM_NAME_SIZE, "_sum");
-    return name;
+double problem_flops(const kernel_problem *problem) {
+    double outputs = (double)problem->rows * (double)problem->columns;
+    if (problem->op == KERNEL_MATMUL || problem_is_convolution(problem))
+        return 2 * outputs * (double)problem->depth;
+    if (problem->op == KERNEL_ATTENTION || problem->op == KERNEL_ATTENTION_BACKWARD)
+        return (problem->op == KERNEL_ATTENTION ? 4 : 10) * outputs * problem->layer.length;
+    return 0;
 }
 
 unsigned update_stages(const update_rule *rule) {

@@ -9,7 +9,7 @@
 #include <autotune.h>
 #include <stdbool.h>
 
-enum { MOST_OPERANDS = 8, LONGEST_CHAIN = 4, PROBLEM_NAME_SIZE = 128 };
+enum { MOST_OPERANDS = 10, LONGEST_CHAIN = 4, PROBLEM_NAME_SIZE = 160 };
 
 /* With each op, its operands in order. Those in brackets exist only under a flag. */
 typedef enum kernel_op {
@@ -27,14 +27,67 @@ typedef enum kernel_op {
     KERNEL_ADVANCE,                /* control; starts an update */
     KERNEL_UPDATE,                 /* weights, gradients, control, [first], [second], [cast copy] */
     KERNEL_CHAIN,                  /* y, x, and those that its links name */
+    KERNEL_BLEND,   /* mean, x, control; mean += share * (x - mean), or = x if the share is 1 */
+    KERNEL_DROPOUT, /* y, x, control; also its own gradient. dropout.h has the mask */
+
+    /* Over sequences: a row for each token. */
+    KERNEL_EMBEDDING,          /* y, tokens, table, [positions]; the table has `depth` rows */
+    KERNEL_EMBEDDING_BACKWARD, /* dtable, dy, [added to dtable], tokens, [dpositions] */
+    /* Each row of qkv is queries, keys and values, each head after head. `totals` is
+     * [sample][head][token], the log of the sum of e^score. The backward op trusts y and totals. */
+    KERNEL_ATTENTION,           /* y, qkv, totals */
+    KERNEL_ATTENTION_BACKWARD,  /* dqkv, dy, qkv, y, totals */
+    KERNEL_LAYER_NORM,          /* norm_operand */
+    KERNEL_LAYER_NORM_BACKWARD, /* norm_backward_operand */
+
+    /* Over images. A filter is [y's channels][window's rows][its columns][x's channels]. */
+    KERNEL_BATCH_NORM,            /* norm_operand */
+    KERNEL_BATCH_NORM_BACKWARD,   /* norm_backward_operand */
+    KERNEL_REORDER,               /* y, x; to another block */
+    KERNEL_CONVOLUTION,           /* y, x, filter, [bias] */
+    KERNEL_CONVOLUTION_DATA,      /* dx, dy, filter */
+    KERNEL_CONVOLUTION_FILTER,    /* dfilter, dy, x */
+    KERNEL_MAX_POOL,              /* y, x, choices: where in its window the first largest was */
+    KERNEL_MAX_POOL_BACKWARD,     /* dx, dy, choices */
+    KERNEL_AVERAGE_POOL,          /* y, x; padding counts as zeros */
+    KERNEL_AVERAGE_POOL_BACKWARD, /* dx, dy */
     KERNEL_OPS
 } kernel_op;
+
+/* A layer norm takes the norm of x + addend, and keeps that sum as rounded to its type. A batch
+ * norm adds to its result, before the ReLU, and updates the running statistics. */
+typedef enum norm_operand {
+    NORM_Y,
+    NORM_X,
+    NORM_ADDEND,
+    NORM_SCALE,
+    NORM_SHIFT,
+    NORM_SAVED, /* every mean, then every 1 / sqrt(variance + epsilon) */
+    NORM_SUM,
+    NORM_RUNNING_MEAN,
+    NORM_RUNNING_VARIANCE
+} norm_operand;
+
+/* A layer norm's addend is added to dx. A batch norm starts from g = dy + addend, which WITH_RELU
+ * zeroes where y is not positive, and WITH_KEPT also stores. */
+typedef enum norm_backward_operand {
+    NORM_DX,
+    NORM_DY,
+    NORM_BACKWARD_ADDEND,
+    NORM_BACKWARD_X,
+    NORM_BACKWARD_SCALE,
+    NORM_BACKWARD_SAVED,
+    NORM_DSCALE,
+    NORM_DSHIFT,
+    NORM_BACKWARD_Y,
+    NORM_KEPT
+} norm_backward_operand;
 
 typedef enum kernel_flag {
     WITH_A_TRANSPOSED = 1 << 0,
     WITH_B_TRANSPOSED = 1 << 1,
     WITH_BIAS = 1 << 2,
-    WITH_RELU = 1 << 3, /* after a product or an add */
+    WITH_RELU = 1 << 3, /* after a product, an add or a batch norm */
     WITH_COLUMN_SUM = 1 << 4,
     WITH_GRADIENT = 1 << 5,
     /* The stages of an update, in the order that they run. */
@@ -44,7 +97,7 @@ typedef enum kernel_flag {
     WITH_STEP = 1 << 9,
     WITH_CAST = 1 << 10,
     /* Not every back end takes the rest. */
-    WITH_TF32 = 1 << 11,        /* a product may round its inputs to ten bits */
+    WITH_TF32 = 1 << 11, /* a product, convolution or attention may round its inputs to ten bits */
     WITH_NARROW_BIAS = 1 << 12, /* the bias has the product's type */
     WITH_GELU = 1 << 13,        /* after a product */
     WITH_A_SUM = 1 << 14,       /* a product also sums a, which is transposed, over the depth */
@@ -52,7 +105,13 @@ typedef enum kernel_flag {
     /* The loss's gradient is multiplied by the scale; summing squares divides it out again, in
      * place; and advancing skips the update, and lowers the scale, if that sum is not finite. */
     WITH_LOSS_SCALE = 1 << 16,
-    OPTIONAL_FLAGS = 2 * WITH_LOSS_SCALE - WITH_TF32
+    OPTIONAL_FLAGS = 2 * WITH_LOSS_SCALE - WITH_TF32,
+    /* Every back end takes these. */
+    WITH_ADDEND = 1 << 17,
+    WITH_KEPT = 1 << 18,
+    WITH_RUNNING = 1 << 19, /* a batch norm uses the running statistics, and saves nothing */
+    WITH_CAUSAL = 1 << 20,
+    WITH_POSITIONS = 1 << 21
 } kernel_flag;
 
 typedef struct precision {
@@ -90,35 +149,95 @@ typedef struct kernel_chain {
     unsigned char sums; /* the operand for the column sums of that result, or 0 */
 } kernel_chain;
 
+/* In memory, [channels / block][height][width][block]: a block of 1 is NCHW, and one of all the
+ * channels is NHWC. */
+typedef struct image_shape {
+    unsigned channels, height, width, block;
+} image_shape;
+
+/* x and y are those of the forward op. */
+typedef struct image_geometry {
+    unsigned samples;
+    image_shape x, y;
+    unsigned window_height, window_width, stride, padding;
+} image_geometry;
+
+typedef struct layer_settings {
+    unsigned length; /* tokens in a sample */
+    unsigned heads;
+    unsigned places; /* rows in a table of positions: `length` or more */
+    unsigned stream; /* tells dropouts apart */
+    float rate;      /* of dropout; or what a new batch weighs in the running statistics */
+    float epsilon;
+} layer_settings;
+
 typedef struct kernel_problem {
     kernel_op op;
     autotune_type type;     /* of the inputs; biases, sums, the loss and updates are fp32 */
-    autotune_type out_type; /* of a product, a cast, a chain, or an update's cast copy */
+    autotune_type out_type; /* of operand 0 where it can differ, or of an update's cast copy */
     size_t rows, columns;
-    size_t depth; /* a product's inner size */
+    /* A product's inner size. For a cross-entropy, 0 or the number of classes: further columns are
+     * padding, which it ignores and gives a gradient of zero. */
+    size_t depth;
     unsigned flags;
     update_rule rule;
     kernel_chain chain;
+    layer_settings layer;
+    image_geometry image;
 } kernel_problem;
 
 typedef struct operand_shape {
     size_t count; /* 0: this problem has no such operand */
     autotune_type type;
     bool read, written;
-    enum { HOLDS_REALS, HOLDS_SQUARES, HOLDS_LABELS, HOLDS_CONTROL } holds;
+    enum {
+        HOLDS_REALS,
+        HOLDS_SQUARES,
+        HOLDS_LABELS, /* or tokens: one int32_t for each row */
+        HOLDS_CONTROL,
+        HOLDS_FRACTIONS, /* above 0, and up to 1 */
+        HOLDS_SMALL_REALS,
+        HOLDS_CHOICES /* row * window_width + column, as reals */
+    } holds;
 } operand_shape;
 
 void problem_operands(const kernel_problem *problem, operand_shape shapes[MOST_OPERANDS]);
 size_t operand_size(const operand_shape *shape);
 
-/* Whether operand 0 may be the same memory as an input of its size. */
-bool problem_works_in_place(const kernel_problem *problem);
+/* What its labels or tokens are below. */
+size_t problem_classes(const kernel_problem *problem);
+
+/* Of the multiply-adds in a product, a convolution or attention, counted as two; else 0. */
+double problem_flops(const kernel_problem *problem);
+
+/* Whether an output may be the same memory as an input of its size. */
+bool problem_works_in_place(const kernel_problem *problem, size_t output, size_t input);
 
 /* chain.c */
 bool problem_is_elementwise(const kernel_problem *problem);
 /* Any elementwise problem as a chain, over the same operands. */
 kernel_chain problem_chain(const kernel_problem *problem);
 
+/* layers.c */
+void layer_operands(const kernel_problem *problem, operand_shape shapes[MOST_OPERANDS]);
+bool problem_is_over_images(const kernel_problem *problem);
+bool problem_is_convolution(const kernel_problem *problem);
+/* Works out y's height and width, and the problem's rows (y's pixels), columns (its channels) and
+ * depth (the terms in a convolution's sum). A window of 0 stands for 1. */
+kernel_problem image_problem(kernel_op op, autotune_type type, image_geometry image);
+
+static inline size_t image_pixels(const image_shape *shape) {
+    return (size_t)shape->height * shape->width;
+}
+
+static inline size_t image_index(const image_shape *shape, size_t sample, size_t channel,
+                                 size_t pixel) {
+    size_t within = channel % shape->block;
+    return (sample * shape->channels + channel - within) * image_pixels(shape) +
+           pixel * shape->block + within;
+}
+
+/* problem_name.c */
 const char *kernel_op_name(kernel_op op);
 
 /* Such as "matmul_bf16_128x1024x784_bt_bias". It names knobs and cache entries: never change it. */

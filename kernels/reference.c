@@ -1,5 +1,7 @@
 #include "kernels/reference.h"
 
+#include "kernels/dropout.h"
+
 #include <math.h>
 
 static double relu(double x) {
@@ -89,19 +91,20 @@ static void sum_squares(const kernel_problem *p, update_control *control, double
 static double cross_entropy(const kernel_problem *p, const double *logits, const int32_t *labels,
                             double *gradient, const update_control *control) {
     double weight = (p->flags & WITH_LOSS_SCALE ? control->loss_scale : 1) / (double)p->rows;
+    size_t classes = problem_classes(p);
     double loss = 0;
     for (size_t i = 0; i < p->rows; i++) {
         const double *row = logits + i * p->columns;
         double largest = -INFINITY;
         double sum = 0;
-        for (size_t j = 0; j < p->columns; j++)
+        for (size_t j = 0; j < classes; j++)
             largest = fmax(largest, row[j]);
-        for (size_t j = 0; j < p->columns; j++)
+        for (size_t j = 0; j < classes; j++)
             sum += exp(row[j] - largest);
         loss += log(sum) + largest - row[labels[i]];
         for (size_t j = 0; gradient && j < p->columns; j++)
             gradient[i * p->columns + j] =
-                (exp(row[j] - largest) / sum - (j == (size_t)labels[i])) * weight;
+                j < classes ? (exp(row[j] - largest) / sum - (j == (size_t)labels[i])) * weight : 0;
     }
     return loss / (double)p->rows;
 }
@@ -129,6 +132,20 @@ static void update_element(const kernel_problem *p, void *const *operands, size_
     }
     if (p->flags & WITH_CAST)
         ((double *)operands[5])[i] = weights[i];
+}
+
+static void blend(size_t count, double *mean, const double *x, const update_control *control) {
+    for (size_t i = 0; i < count; i++)
+        mean[i] = control->share == 1 ? x[i] : mean[i] + control->share * (x[i] - mean[i]);
+}
+
+static void dropout(const kernel_problem *p, double *y, const double *x,
+                    const update_control *control) {
+    dropout_key key = dropout_key_for(control, p->layer.stream);
+    for (size_t i = 0; i < p->rows * p->columns; i++) {
+        bool kept = dropout_draw(key, (unsigned)i) >= dropout_threshold(p->layer.rate);
+        y[i] = kept ? x[i] / (1 - (double)p->layer.rate) : 0;
+    }
 }
 
 void reference_run(const kernel_problem *problem, void *const *operands) {
@@ -159,7 +176,16 @@ void reference_run(const kernel_problem *problem, void *const *operands) {
         for (size_t i = 0; i < count; i++)
             update_element(problem, operands, i);
         break;
+    case KERNEL_BLEND:
+        blend(count, out, in, operands[2]);
+        break;
+    case KERNEL_DROPOUT:
+        dropout(problem, out, in, operands[2]);
+        break;
     default:
-        elementwise(problem, operands);
+        if (problem_is_elementwise(problem))
+            elementwise(problem, operands);
+        else
+            reference_layer(problem, operands);
     }
 }

@@ -7,6 +7,18 @@
 
 #include <stdlib.h>
 
+static autotune_status validate_tokens(const autotune_trainer *self, const autotune_batch *batch) {
+    const int32_t *tokens = batch->inputs;
+    size_t length = trainer_input_count(self);
+    if (engine_holds(&self->engine, tokens))
+        return INVALID("the batch's tokens are on the GPU; they must be in host memory");
+    for (size_t i = 0; i < batch->count * length; i++)
+        if (tokens[i] < 0 || (size_t)tokens[i] >= self->graph->vocabulary)
+            return INVALID("sample %zu of the batch has token %d, but the tokens are 0 to %zu",
+                           i / length, (int)tokens[i], self->graph->vocabulary - 1);
+    return AUTOTUNE_OK;
+}
+
 autotune_status trainer_read_batch(const autotune_trainer *self, const autotune_batch *given,
                                    bool labelled, autotune_batch *batch) {
     if (!self)
@@ -14,6 +26,8 @@ autotune_status trainer_read_batch(const autotune_trainer *self, const autotune_
     TRY(sized_read(batch, sizeof *batch, given, "autotune_batch"));
     if (batch->count == 0 || !batch->inputs)
         return INVALID("the batch has no samples");
+    if (self->graph->vocabulary)
+        TRY(validate_tokens(self, batch));
     if (!labelled) {
         batch->labels = NULL;
         return AUTOTUNE_OK;
@@ -22,7 +36,7 @@ autotune_status trainer_read_batch(const autotune_trainer *self, const autotune_
         return INVALID("the batch has no labels");
     if (engine_holds(&self->engine, batch->labels))
         return INVALID("the batch's labels are on the GPU; they must be in host memory");
-    size_t classes = node_columns(graph_logits(self->graph));
+    size_t classes = self->graph->classes;
     size_t per_sample = trainer_label_count(self);
     for (size_t i = 0; i < batch->count * per_sample; i++)
         if (batch->labels[i] < 0 || (size_t)batch->labels[i] >= classes)
@@ -53,6 +67,21 @@ static autotune_status read_loss(autotune_trainer *self, double *loss) {
     return AUTOTUNE_OK;
 }
 
+static autotune_status accumulate(autotune_trainer *self, const autotune_batch *batch) {
+    executor *ran = NULL;
+    for (size_t first = 0; first < batch->count; first += self->pass_size) {
+        size_t count = size_min(self->pass_size, batch->count - first);
+        update_control next = {.pass = (unsigned)(first / self->pass_size),
+                               .share = (float)count / (float)(first + count)};
+        size_t offset = offsetof(update_control, pass);
+        TRY(engine_send(&self->engine, (char *)self->homes[HOME_CONTROL] + offset,
+                        (char *)&next + offset, sizeof next - offset));
+        TRY(run_samples(self, PURPOSE_ACCUMULATE, batch, first, count, &ran));
+    }
+    TRY(trainer_executor(self, PURPOSE_UPDATE, 0, &ran));
+    return executor_run(ran);
+}
+
 autotune_status autotune_trainer_step(autotune_trainer *trainer, const autotune_batch *batch,
                                       double *loss) {
     autotune_batch checked;
@@ -61,7 +90,9 @@ autotune_status autotune_trainer_step(autotune_trainer *trainer, const autotune_
     if (checked.count > trainer->batch_size)
         return INVALID("the batch has %zu samples, but the trainer was tuned for at most %zu",
                        checked.count, trainer->batch_size);
-    TRY(run_samples(trainer, PURPOSE_TRAIN, &checked, 0, checked.count, &ran));
+    TRY(trainer_pass_purpose(trainer) == PURPOSE_ACCUMULATE
+            ? accumulate(trainer, &checked)
+            : run_samples(trainer, PURPOSE_TRAIN, &checked, 0, checked.count, &ran));
     return loss ? read_loss(trainer, loss) : AUTOTUNE_OK;
 }
 
@@ -85,19 +116,20 @@ static void score_row(findings *found, const autotune_batch *batch, size_t row, 
 
 static autotune_status run_chunks(autotune_trainer *self, const autotune_batch *batch,
                                   findings *found) {
-    size_t classes = node_columns(graph_logits(self->graph));
+    size_t classes = self->graph->classes;
+    size_t pitch = node_columns(graph_logits(self->graph));
     size_t rows_each = trainer_label_count(self);
-    for (size_t first = 0; first < batch->count; first += self->batch_size) {
-        size_t count = size_min(self->batch_size, batch->count - first);
+    for (size_t first = 0; first < batch->count; first += self->pass_size) {
+        size_t count = size_min(self->pass_size, batch->count - first);
         executor *ran = NULL;
         double loss = 0;
         TRY(run_samples(self, PURPOSE_EVALUATE, batch, first, count, &ran));
         TRY(read_loss(self, &loss));
         found->loss_sum += loss * (double)count;
         TRY(engine_read(&self->engine, found->fetched, ran->addresses[ran->code.logits],
-                        count * rows_each * classes * element_size(self->how.precision->type)));
+                        count * rows_each * pitch * element_size(self->how.precision->type)));
         for (size_t row = 0; row < count * rows_each; row++) {
-            elements_load(self->how.precision->type, found->fetched, row * classes, classes,
+            elements_load(self->how.precision->type, found->fetched, row * pitch, classes,
                           found->row);
             score_row(found, batch, first * rows_each + row, classes);
         }
@@ -109,7 +141,7 @@ static autotune_status run_forward(autotune_trainer *self, const autotune_batch 
                                    findings *found) {
     const graph_node *logits = graph_logits(self->graph);
     found->fetched =
-        calloc(self->batch_size * node_elements(logits), element_size(self->how.precision->type));
+        calloc(self->pass_size * node_elements(logits), element_size(self->how.precision->type));
     found->row = calloc(node_columns(logits), sizeof *found->row);
     autotune_status status =
         found->fetched && found->row ? run_chunks(self, batch, found) : OUT_OF_MEMORY("the logits");

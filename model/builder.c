@@ -1,5 +1,5 @@
 /* builder.c - the public calls that add nodes to a graph, and the shapes that each allows. */
-#include "model/graph.h"
+#include "model/builder.h"
 
 #include "base/text.h"
 
@@ -8,20 +8,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHAPE_TEXT_SIZE = 96 };
-
-static graph_node new_node(graph_op op) {
-    return (graph_node){.op = op, .inputs = {NO_INPUT, NO_INPUT, NO_INPUT}};
+graph_node new_node(graph_op op) {
+    return (graph_node){.op = op, .inputs = {NO_INPUT, NO_INPUT, NO_INPUT, NO_INPUT, NO_INPUT}};
 }
 
-static const char *shape_text(const graph_node *node, char text[SHAPE_TEXT_SIZE]) {
+const char *shape_text(const graph_node *node, char text[SHAPE_TEXT_SIZE]) {
     text[0] = '\0';
     for (size_t i = 0; i < node->rank; i++)
         text_append(text, SHAPE_TEXT_SIZE, "%s%zu", i ? ", " : "", node->shape[i]);
     return text;
 }
 
-static autotune_status set_shape(graph_node *node, size_t rank, const size_t *shape) {
+autotune_status set_shape(graph_node *node, size_t rank, const size_t *shape) {
     if (!shape || rank < 1 || rank > MOST_DIMENSIONS)
         return INVALID("a shape needs 1 to %d dimensions", MOST_DIMENSIONS);
     size_t count = 1;
@@ -35,10 +33,9 @@ static autotune_status set_shape(graph_node *node, size_t rank, const size_t *sh
     return AUTOTUNE_OK;
 }
 
-/* Connects input `slot` of a node, and gives the node at the other end. */
-static autotune_status link_input(const autotune_model *model, graph_node *node, size_t slot,
-                                  autotune_tensor tensor, const char *role, bool parameter,
-                                  const graph_node **source) {
+autotune_status link_input(const autotune_model *model, graph_node *node, size_t slot,
+                           autotune_tensor tensor, const char *role, bool parameter,
+                           const graph_node **source) {
     if (!model)
         return INVALID("the model is NULL");
     if (tensor < 1 || (size_t)tensor > model->node_count)
@@ -48,12 +45,18 @@ static autotune_status link_input(const autotune_model *model, graph_node *node,
         return INVALID("%s is the loss, which feeds nothing", role);
     if (((*source)->op == GRAPH_PARAMETER) != parameter)
         return INVALID("%s must %sbe a parameter", role, parameter ? "" : "not ");
+    if ((*source)->op == GRAPH_STATISTIC)
+        return INVALID("%s is a running statistic, which feeds only its batch norm", role);
+    if (!parameter && ((*source)->op == GRAPH_TOKENS) != (node->op == GRAPH_EMBEDDING))
+        return node->op == GRAPH_EMBEDDING
+                   ? INVALID("%s must come from autotune_model_tokens()", role)
+                   : INVALID("%s is tokens, which only an embedding reads", role);
     node->inputs[slot] = tensor - 1;
     return AUTOTUNE_OK;
 }
 
-static autotune_tensor finish(autotune_model *model, const char *call, const graph_node *node,
-                              autotune_status status) {
+autotune_tensor finish_node(autotune_model *model, const char *call, const graph_node *node,
+                            autotune_status status) {
     if (!model) {
         autotune_set_error("the model is NULL");
         return 0;
@@ -67,11 +70,20 @@ static autotune_tensor finish(autotune_model *model, const char *call, const gra
     return 0;
 }
 
-autotune_tensor autotune_model_input(autotune_model *model, size_t rank, const size_t *shape) {
-    graph_node node = new_node(GRAPH_INPUT);
+static autotune_tensor add_input(autotune_model *model, graph_op op, size_t rank,
+                                 const size_t *shape) {
+    graph_node node = new_node(op);
     bool taken = model && model->input != NO_INPUT;
-    return finish(model, "input", &node,
-                  taken ? INVALID("it already has an input") : set_shape(&node, rank, shape));
+    return finish_node(model, "input", &node,
+                       taken ? INVALID("it already has an input") : set_shape(&node, rank, shape));
+}
+
+autotune_tensor autotune_model_input(autotune_model *model, size_t rank, const size_t *shape) {
+    return add_input(model, GRAPH_INPUT, rank, shape);
+}
+
+autotune_tensor autotune_model_tokens(autotune_model *model, size_t length) {
+    return add_input(model, GRAPH_TOKENS, 1, &length);
 }
 
 static autotune_status describe_parameter(const autotune_model *model, const graph_node *node) {
@@ -85,16 +97,39 @@ static autotune_status describe_parameter(const autotune_model *model, const gra
                                  : INVALID("'%s': its scale is not finite", node->name);
 }
 
-autotune_tensor autotune_model_parameter(autotune_model *model, const char *name, size_t rank,
-                                         const size_t *shape, autotune_init init, double scale) {
-    graph_node node = new_node(GRAPH_PARAMETER);
-    node.name = (char *)name;
+graph_node named_node(graph_op op, autotune_init init, double scale) {
+    graph_node node = new_node(op);
     node.init = init;
     node.scale = scale;
-    autotune_status status = describe_parameter(model, &node);
-    if (status == AUTOTUNE_OK && set_shape(&node, rank, shape) != AUTOTUNE_OK)
-        status = FAIL_WITHIN(AUTOTUNE_ERROR_INVALID, "'%s'", name);
-    return finish(model, "parameter", &node, status);
+    return node;
+}
+
+static autotune_tensor add_named(autotune_model *model, graph_node *node, size_t rank,
+                                 const size_t *shape) {
+    autotune_status status = describe_parameter(model, node);
+    if (status == AUTOTUNE_OK && set_shape(node, rank, shape) != AUTOTUNE_OK)
+        status = FAIL_WITHIN(AUTOTUNE_ERROR_INVALID, "'%s'", node->name);
+    return finish_node(model, "parameter", node, status);
+}
+
+autotune_tensor autotune_model_parameter(autotune_model *model, const char *name, size_t rank,
+                                         const size_t *shape, autotune_init init, double scale) {
+    graph_node node = named_node(GRAPH_PARAMETER, init, scale);
+    node.name = (char *)name;
+    return add_named(model, &node, rank, shape);
+}
+
+autotune_status link_bias(const autotune_model *model, graph_node *node, autotune_tensor bias) {
+    const graph_node *w = &model->nodes[node->inputs[1]];
+    const graph_node *b = NULL;
+    char text[SHAPE_TEXT_SIZE];
+    if (!bias)
+        return AUTOTUNE_OK;
+    TRY(link_input(model, node, 2, bias, "bias", true, &b));
+    if (b->rank != 1 || b->shape[0] != w->shape[0])
+        return INVALID("bias '%s' is [%s], but weight '%s' gives %zu features", b->name,
+                       shape_text(b, text), w->name, w->shape[0]);
+    return AUTOTUNE_OK;
 }
 
 static autotune_status describe_linear(const autotune_model *model, graph_node *node,
@@ -102,18 +137,13 @@ static autotune_status describe_linear(const autotune_model *model, graph_node *
                                        autotune_tensor bias) {
     const graph_node *in = NULL;
     const graph_node *w = NULL;
-    const graph_node *b = NULL;
     char text[SHAPE_TEXT_SIZE];
     TRY(link_input(model, node, 0, x, "x", false, &in));
     TRY(link_input(model, node, 1, weight, "weight", true, &w));
-    if (bias)
-        TRY(link_input(model, node, 2, bias, "bias", true, &b));
     if (w->rank != 2 || w->shape[1] != node_columns(in))
         return INVALID("weight '%s' is [%s], but x has %zu features", w->name, shape_text(w, text),
                        node_columns(in));
-    if (b && (b->rank != 1 || b->shape[0] != w->shape[0]))
-        return INVALID("bias '%s' is [%s], but weight '%s' gives %zu features", b->name,
-                       shape_text(b, text), w->name, w->shape[0]);
+    TRY(link_bias(model, node, bias));
     size_t shape[MOST_DIMENSIONS];
     memcpy(shape, in->shape, sizeof shape);
     shape[in->rank - 1] = w->shape[0];
@@ -123,17 +153,15 @@ static autotune_status describe_linear(const autotune_model *model, graph_node *
 autotune_tensor autotune_model_linear(autotune_model *model, autotune_tensor x,
                                       autotune_tensor weight, autotune_tensor bias) {
     graph_node node = new_node(GRAPH_LINEAR);
-    return finish(model, "linear", &node, describe_linear(model, &node, x, weight, bias));
+    return finish_node(model, "linear", &node, describe_linear(model, &node, x, weight, bias));
 }
 
-static autotune_tensor layer_parameter(autotune_model *model, const char *layer, const char *part,
-                                       size_t rank, const size_t shape[2]) {
-    char *name = NULL;
-    if (asprintf(&name, "%s.%s", layer, part) < 0)
-        return finish(model, "dense", NULL, OUT_OF_MEMORY("a name"));
-    autotune_tensor tensor = autotune_model_parameter(
-        model, name, rank, shape, AUTOTUNE_INIT_UNIFORM, 1 / sqrt((double)shape[1]));
-    free(name);
+autotune_tensor add_layer_part(autotune_model *model, const char *layer, const char *part,
+                               graph_node like, size_t rank, const size_t *shape) {
+    if (asprintf(&like.name, "%s.%s", layer, part) < 0)
+        return finish_node(model, "parameter", NULL, OUT_OF_MEMORY("a name"));
+    autotune_tensor tensor = add_named(model, &like, rank, shape);
+    free(like.name);
     return tensor;
 }
 
@@ -144,29 +172,32 @@ autotune_tensor autotune_model_dense(autotune_model *model, const char *name, au
     autotune_status status = name && *name ? link_input(model, &unused, 0, x, "x", false, &in)
                                            : INVALID("it has no name");
     if (status != AUTOTUNE_OK)
-        return finish(model, "dense", NULL, status);
+        return finish_node(model, "dense", NULL, status);
     const size_t shape[] = {features, node_columns(in)};
-    autotune_tensor weight = layer_parameter(model, name, "weight", 2, shape);
-    autotune_tensor bias = weight ? layer_parameter(model, name, "bias", 1, shape) : 0;
+    graph_node like =
+        named_node(GRAPH_PARAMETER, AUTOTUNE_INIT_UNIFORM, 1 / sqrt((double)shape[1]));
+    autotune_tensor weight = add_layer_part(model, name, "weight", like, 2, shape);
+    autotune_tensor bias = weight ? add_layer_part(model, name, "bias", like, 1, shape) : 0;
     return bias ? autotune_model_linear(model, x, weight, bias) : 0;
 }
 
-/* A node in the shape of its first input. */
-static autotune_status describe_map(const autotune_model *model, graph_node *node,
-                                    autotune_tensor x, const char *role) {
+autotune_status describe_map(const autotune_model *model, graph_node *node, autotune_tensor x,
+                             const char *role) {
     const graph_node *in = NULL;
     TRY(link_input(model, node, 0, x, role, false, &in));
+    node->is_image =
+        in->is_image && (node->op == GRAPH_RELU || node->op == GRAPH_GELU || node->op == GRAPH_ADD);
     return set_shape(node, in->rank, in->shape);
 }
 
 autotune_tensor autotune_model_relu(autotune_model *model, autotune_tensor x) {
     graph_node node = new_node(GRAPH_RELU);
-    return finish(model, "relu", &node, describe_map(model, &node, x, "x"));
+    return finish_node(model, "relu", &node, describe_map(model, &node, x, "x"));
 }
 
 autotune_tensor autotune_model_gelu(autotune_model *model, autotune_tensor x) {
     graph_node node = new_node(GRAPH_GELU);
-    return finish(model, "gelu", &node, describe_map(model, &node, x, "x"));
+    return finish_node(model, "gelu", &node, describe_map(model, &node, x, "x"));
 }
 
 static autotune_status describe_add(const autotune_model *model, graph_node *node,
@@ -178,12 +209,32 @@ static autotune_status describe_add(const autotune_model *model, graph_node *nod
     TRY(link_input(model, node, 1, b, "b", false, &other));
     if (strcmp(shape_text(node, left), shape_text(other, right)) != 0)
         return INVALID("a is [%s], but b is [%s]", left, right);
+    node->is_image |= other->is_image;
     return AUTOTUNE_OK;
 }
 
 autotune_tensor autotune_model_add(autotune_model *model, autotune_tensor a, autotune_tensor b) {
     graph_node node = new_node(GRAPH_ADD);
-    return finish(model, "add", &node, describe_add(model, &node, a, b));
+    return finish_node(model, "add", &node, describe_add(model, &node, a, b));
+}
+
+autotune_tensor autotune_model_dropout(autotune_model *model, autotune_tensor x, double rate) {
+    graph_node node = new_node(GRAPH_DROPOUT);
+    autotune_status status = describe_map(model, &node, x, "x");
+    if (status == AUTOTUNE_OK && !(rate >= 0 && rate <= 0.999))
+        status = INVALID("the rate is %g; it must be from 0 to 0.999", rate);
+    if (status == AUTOTUNE_OK && rate == 0)
+        return x;
+    node.rate = status == AUTOTUNE_OK ? (float)rate : 0;
+    return finish_node(model, "dropout", &node, status);
+}
+
+autotune_tensor autotune_model_flatten(autotune_model *model, autotune_tensor x) {
+    graph_node node = new_node(GRAPH_FLATTEN);
+    autotune_status status = describe_map(model, &node, x, "x");
+    if (status == AUTOTUNE_OK)
+        status = set_shape(&node, 1, (size_t[]){node_elements(&node)});
+    return finish_node(model, "flatten", &node, status);
 }
 
 static autotune_status describe_loss(const autotune_model *model, graph_node *node,
@@ -197,5 +248,5 @@ static autotune_status describe_loss(const autotune_model *model, graph_node *no
 
 autotune_tensor autotune_model_cross_entropy(autotune_model *model, autotune_tensor logits) {
     graph_node node = new_node(GRAPH_CROSS_ENTROPY);
-    return finish(model, "cross_entropy", &node, describe_loss(model, &node, logits));
+    return finish_node(model, "cross_entropy", &node, describe_loss(model, &node, logits));
 }

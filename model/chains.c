@@ -17,10 +17,10 @@ static bool works_on_result(const instruction *head, const instruction *next) {
 
 /* Gives a slot the first free place among the operands, and returns that; 0 if there is none. */
 static unsigned char add_operand(instruction *joined, int slot_index) {
-    for (unsigned char i = 2; i < MOST_OPERANDS; i++) {
+    for (int i = 2; i < MOST_OPERANDS; i++) {
         if (joined->operands[i] == NO_SLOT) {
             joined->operands[i] = slot_index;
-            return i;
+            return (unsigned char)i;
         }
     }
     return 0;

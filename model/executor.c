@@ -2,20 +2,13 @@
 
 #include <stdlib.h>
 
-static bool is_allocated_alone(const executor *self, size_t index) {
-    const slot *each = &self->code.slots[index];
-    return each->home == HOME_TEMPORARY && each->size && self->code.arena_size == 0;
-}
-
 static autotune_status bind_memory(executor *self, void *const *homes) {
     if (self->code.arena_size)
         TRY(engine_allocate(self->engine, self->code.arena_size, &self->arena));
     for (size_t i = 0; i < self->code.slot_count; i++) {
         const slot *each = &self->code.slots[i];
         char *base = each->home == HOME_TEMPORARY ? self->arena : homes[each->home];
-        if (is_allocated_alone(self, i))
-            TRY(engine_allocate(self->engine, each->size, &self->addresses[i]));
-        else if (base)
+        if (base)
             self->addresses[i] = base + each->offset;
     }
     return AUTOTUNE_OK;
@@ -64,10 +57,6 @@ void executor_list_scratch(const executor *self, autotune_buffers *list) {
     if (self->arena)
         autotune_buffers_add(list, "arena", self->arena, self->code.arena_size, AUTOTUNE_BYTES,
                              AUTOTUNE_SCRATCH);
-    for (size_t i = 0; i < self->code.slot_count; i++)
-        if (is_allocated_alone(self, i))
-            autotune_buffers_add(list, "activation", self->addresses[i], self->code.slots[i].size,
-                                 AUTOTUNE_BYTES, AUTOTUNE_SCRATCH);
 }
 
 void executor_free(executor *self) {
@@ -75,9 +64,6 @@ void executor_free(executor *self) {
         self->engine->backend->recorder->forget(self->engine, self->recording);
     for (size_t n = 0; self->launches && n < self->code.instruction_count; n++)
         kernel_close(&self->launches[n].kernel);
-    for (size_t i = 0; self->addresses && i < self->code.slot_count; i++)
-        if (is_allocated_alone(self, i))
-            engine_release(self->engine, self->addresses[i]);
     engine_release(self->engine, self->arena);
     free(self->addresses);
     free(self->launches);

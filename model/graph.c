@@ -42,6 +42,10 @@ size_t node_columns(const graph_node *node) {
     return node->rank ? node->shape[node->rank - 1] : 1;
 }
 
+size_t node_own_elements(const graph_node *node) {
+    return node_elements(node) / node->shape[0] * (node->shape[0] - node->spare_rows);
+}
+
 autotune_status graph_append(autotune_model *model, const graph_node *node) {
     char *name = node->name ? strdup(node->name) : NULL;
     graph_node *slot = name || !node->name ? ARRAY_PUSH(model->nodes, model->node_count) : NULL;
@@ -51,7 +55,7 @@ autotune_status graph_append(autotune_model *model, const graph_node *node) {
     }
     *slot = *node;
     slot->name = name;
-    if (node->op == GRAPH_INPUT)
+    if (node->op == GRAPH_INPUT || node->op == GRAPH_TOKENS)
         model->input = (int)model->node_count - 1;
     if (node->op == GRAPH_CROSS_ENTROPY)
         model->loss = (int)model->node_count - 1;
@@ -71,20 +75,60 @@ static void mark_dependencies(autotune_model *model) {
     }
 }
 
+static void note_sizes(autotune_model *model) {
+    model->classes = node_columns(graph_logits(model));
+    for (const graph_node *node = model->nodes; node < model->nodes + model->node_count; node++) {
+        model->has_images |= node->live && node->is_image;
+        if (node->op != GRAPH_EMBEDDING || !node->live)
+            continue;
+        size_t rows = model->nodes[node->inputs[1]].shape[0];
+        model->vocabulary = model->vocabulary ? size_min(model->vocabulary, rows) : rows;
+    }
+}
+
+/* Whether only `last` and embeddings read a node. */
+static bool may_gain_rows(const autotune_model *model, int index, const graph_node *last) {
+    for (const graph_node *node = model->nodes; node < model->nodes + model->node_count; node++)
+        for (size_t i = 0; index != NO_INPUT && i < MOST_INPUTS; i++)
+            if (node->inputs[i] == index && node->live && node != last &&
+                !(node->op == GRAPH_EMBEDDING && i == 1))
+                return false;
+    return true;
+}
+
+/* Tensor cores need rows of whole vectors, which GPT-2's 50,257 classes are not. */
+static void pad_classes(autotune_model *model) {
+    enum { VECTOR = 8, TILE = 64 };
+    graph_node *logits = &model->nodes[model->nodes[model->loss].inputs[0]];
+    if (logits->op != GRAPH_LINEAR || model->classes < TILE || model->classes % VECTOR == 0 ||
+        !may_gain_rows(model, logits->inputs[1], logits) ||
+        !may_gain_rows(model, logits->inputs[2], logits))
+        return;
+    size_t padded = logits->shape[logits->rank - 1] = round_up(model->classes, TILE);
+    for (size_t i = 1; i <= 2 && logits->inputs[i] != NO_INPUT; i++) {
+        model->nodes[logits->inputs[i]].shape[0] = padded;
+        model->nodes[logits->inputs[i]].spare_rows = padded - model->classes;
+    }
+}
+
 static autotune_status fill_sealed(autotune_model *sealed, const autotune_model *model) {
     for (size_t n = 0; n < model->node_count; n++)
         TRY(graph_append(sealed, &model->nodes[n]));
     if (sealed->loss == NO_INPUT)
         return INVALID("it has no loss; end it with autotune_model_cross_entropy()");
     mark_dependencies(sealed);
+    note_sizes(sealed);
+    pad_classes(sealed);
     for (graph_node *node = sealed->nodes; node < sealed->nodes + sealed->node_count; node++) {
-        if (node->op != GRAPH_PARAMETER)
+        if (!node->name)
             continue;
         if (!node->live)
             return INVALID("the loss does not depend on parameter '%s'", node->name);
-        node->offset = sealed->weights_count;
-        sealed->weights_count += round_up(node_elements(node), PARAMETER_ALIGNMENT);
-        if (sealed->weights_count > LARGEST_TENSOR)
+        size_t *total =
+            node->op == GRAPH_PARAMETER ? &sealed->weights_count : &sealed->statistics_count;
+        node->offset = *total;
+        *total += round_up(node_elements(node), PARAMETER_ALIGNMENT);
+        if (*total > LARGEST_TENSOR)
             return INVALID("it has too many parameters");
     }
     return sealed->weights_count ? AUTOTUNE_OK : INVALID("it has no parameters to train");
@@ -124,6 +168,9 @@ void graph_hash(const autotune_model *model, char text[HASH_TEXT_SIZE]) {
             hash_number(&sum, node->shape[i]);
         for (size_t i = 0; i < MOST_INPUTS; i++)
             hash_number(&sum, (uint64_t)node->inputs[i]);
+        const unsigned settings[] = {node->window_height, node->window_width, node->stride,
+                                     node->padding,       node->heads,        node->causal};
+        hash_bytes(&sum, settings, sizeof settings);
     }
     hash_format(&sum, text);
 }

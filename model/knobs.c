@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* In the order of compile_mode and optimizer_form. */
+/* In the order of compile_mode, optimizer_form and image_layout. */
 static const char *const compile_modes[] = {"eager", "default", "reduce-overhead", "max-autotune",
                                             NULL};
 static const char *const optimizer_forms[] = {"per-tensor", "foreach", "fused", NULL};
+static const char *const layouts[] = {"nchw", "nhwc", "blocked", NULL};
 
 static autotune_status add_named(autotune_space *space, const char *knob,
                                  const char *const *names) {
@@ -21,9 +22,8 @@ static autotune_status add_named(autotune_space *space, const char *knob,
 }
 
 static tuned_op *find_op(const model_knobs *self, const char *name) {
-    char each[PROBLEM_NAME_SIZE];
     for (size_t i = 0; i < self->op_count; i++)
-        if (strcmp(problem_name(&self->ops[i].problem, each), name) == 0)
+        if (strcmp(self->ops[i].name, name) == 0)
             return &self->ops[i];
     return NULL;
 }
@@ -33,8 +33,11 @@ const kernel_problem *knobs_find_op(const model_knobs *self, const char *name) {
     return op ? &op->problem : NULL;
 }
 
-/* An op's knob exists under each precision whose step has that op. */
-static autotune_status note_op(model_knobs *self, const kernel_problem *problem, size_t under) {
+static unsigned setting_bit(size_t precision_index, image_layout layout) {
+    return 1U << (precision_index * LAYOUTS + layout);
+}
+
+static autotune_status note_op(model_knobs *self, const kernel_problem *problem, unsigned setting) {
     char name[PROBLEM_NAME_SIZE];
     tuned_op *op = find_op(self, problem_name(problem, name));
     if (!op)
@@ -42,46 +45,89 @@ static autotune_status note_op(model_knobs *self, const kernel_problem *problem,
     if (!op)
         return OUT_OF_MEMORY("a model's knobs");
     op->problem = *problem;
-    op->precisions |= 1U << under;
+    memcpy(op->name, name, strlen(name) + 1);
+    if (!(op->settings & ~setting))
+        op->work += problem_flops(problem) + (double)problem->rows * (double)problem->columns;
+    op->settings |= setting;
     return AUTOTUNE_OK;
 }
 
-static autotune_status note_ops(model_knobs *self, const autotune_trainer *trainer, size_t under) {
-    const backend *kernels = trainer->engine.backend;
+static int most_work_first(const void *a, const void *b) {
+    const tuned_op *left = a;
+    const tuned_op *right = b;
+    return left->work != right->work ? (left->work < right->work) - (left->work > right->work)
+                                     : strcmp(left->name, right->name);
+}
+
+static autotune_status note_ops(model_knobs *self, const autotune_trainer *trainer,
+                                size_t precision_index, image_layout layout) {
     program step;
-    recipe how = {&precisions[under], COMPILE_MAX_AUTOTUNE, FORM_FUSED, kernels->optional_flags};
-    autotune_status status = program_compile(&step, trainer->graph, &trainer->rule, how,
-                                             PURPOSE_TRAIN, trainer->batch_size);
+    size_t known = self->op_count;
+    recipe how = {&precisions[precision_index], COMPILE_MAX_AUTOTUNE, FORM_FUSED, layout};
+    autotune_status status = program_compile(&step, trainer->graph, &trainer->rule,
+                                             trainer_complete_recipe(trainer, how),
+                                             trainer_pass_purpose(trainer), trainer->pass_size);
     for (size_t n = 0; n < step.instruction_count && status == AUTOTUNE_OK; n++)
-        if (kernels->is_worth_tuning(&step.instructions[n].problem))
-            status = note_op(self, &step.instructions[n].problem, under);
+        if (trainer->engine.backend->is_worth_tuning(&step.instructions[n].problem))
+            status =
+                note_op(self, &step.instructions[n].problem, setting_bit(precision_index, layout));
     program_free(&step);
+    if (self->op_count > known)
+        qsort(self->ops + known, self->op_count - known, sizeof *self->ops, most_work_first);
     return status;
 }
 
-static autotune_status add_op(autotune_space *space, const engine *on, const tuned_op *op) {
-    char name[PROBLEM_NAME_SIZE];
+/* An op's knob exists under each precision and layout whose step has that op. */
+static autotune_status add_op(autotune_space *space, const autotune_trainer *trainer,
+                              const tuned_op *op) {
     char variants[VARIANT_LIST_SIZE];
-    char condition[160] = "precision in (";
-    for (size_t i = 0; i < PRECISIONS; i++)
-        if (op->precisions & 1U << i)
-            text_append(condition, sizeof condition, "'%s',", precisions[i].name);
+    char condition[768] = "";
+    const char *joint = "(";
+    for (size_t i = 0; i < (size_t)PRECISIONS * LAYOUTS; i++) {
+        if (!(op->settings & 1U << i))
+            continue;
+        text_append(condition, sizeof condition, "%sprecision == '%s'", joint,
+                    precisions[i / LAYOUTS].name);
+        if (trainer->graph->has_images)
+            text_append(condition, sizeof condition, " and layout == '%s'", layouts[i % LAYOUTS]);
+        joint = " or ";
+    }
     text_append(condition, sizeof condition, ") and compile == '%s'",
                 compile_modes[COMPILE_MAX_AUTOTUNE]);
     if (op->problem.op == KERNEL_UPDATE)
         text_append(condition, sizeof condition, " and optimizer == '%s'",
                     optimizer_forms[FORM_FUSED]);
-    TRY(autotune_space_add(space, problem_name(&op->problem, name),
-                           engine_variant_names(on, &op->problem, variants, sizeof variants)));
-    return autotune_space_when(space, name, condition);
+    TRY(autotune_space_add(
+        space, op->name,
+        engine_variant_names(&trainer->engine, &op->problem, variants, sizeof variants)));
+    return autotune_space_when(space, op->name, condition);
 }
 
 /* A constraint, so that banning the value is fine on any machine and pinning it says why not. */
-static autotune_status leave_out(autotune_space *space, const precision *refused,
+static autotune_status leave_out(autotune_space *space, const char *knob, const char *value,
                                  const char *reason) {
     char rule[256];
-    snprintf(rule, sizeof rule, "precision != '%s' # %s", refused->name, reason);
+    snprintf(rule, sizeof rule, "%s != '%s' # %s", knob, value, reason);
     return autotune_space_require(space, rule);
+}
+
+/* Ops are tuned in the order of their knobs until the time for that is spent, so those of the
+ * precision and layout that are likeliest to win come first. */
+static autotune_status note_all_ops(model_knobs *self, const autotune_trainer *trainer) {
+    const size_t precision_order[PRECISIONS] = {PRECISION_BF16, PRECISION_TF32, PRECISION_FP16,
+                                                PRECISION_FP32};
+    const image_layout layout_order[LAYOUTS] = {LAYOUT_NHWC, LAYOUT_BLOCKED, LAYOUT_NCHW};
+    const engine *on = &trainer->engine;
+    for (size_t i = 0; i < (size_t)LAYOUTS * PRECISIONS; i++) {
+        image_layout layout = layout_order[i / PRECISIONS];
+        size_t under = precision_order[i % PRECISIONS];
+        bool offered = trainer->graph->has_images
+                           ? layout != LAYOUT_BLOCKED || on->backend->channel_block
+                           : layout == LAYOUT_NCHW;
+        if (offered && !on->backend->refuses_precision(on, precisions[under].name))
+            TRY(note_ops(self, trainer, under, layout));
+    }
+    return AUTOTUNE_OK;
 }
 
 autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer) {
@@ -94,18 +140,19 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
     TRY(add_named(self->space, "precision", names));
     TRY(add_named(self->space, "compile", compile_modes));
     TRY(add_named(self->space, "optimizer", optimizer_forms));
-    /* Ops are tuned in the order of their knobs until the time for that is spent, so those of the
-     * precision that is likeliest to win come first. */
-    const size_t order[PRECISIONS] = {PRECISION_BF16, PRECISION_TF32, PRECISION_FP16,
-                                      PRECISION_FP32};
     const engine *on = &trainer->engine;
-    for (size_t place = 0; place < PRECISIONS; place++) {
-        size_t i = order[place];
-        const char *reason = on->backend->refuses_precision(on, precisions[i].name);
-        TRY(reason ? leave_out(self->space, &precisions[i], reason) : note_ops(self, trainer, i));
+    for (size_t i = 0; i < PRECISIONS; i++) {
+        const char *reason = on->backend->refuses_precision(on, names[i]);
+        if (reason)
+            TRY(leave_out(self->space, "precision", names[i], reason));
     }
+    if (trainer->graph->has_images)
+        TRY(add_named(self->space, "layout", layouts));
+    if (trainer->graph->has_images && !on->backend->channel_block)
+        TRY(leave_out(self->space, "layout", layouts[LAYOUT_BLOCKED], "it is for CPUs"));
+    TRY(note_all_ops(self, trainer));
     for (size_t i = 0; i < self->op_count; i++)
-        TRY(add_op(self->space, on, &self->ops[i]));
+        TRY(add_op(self->space, trainer, &self->ops[i]));
     return AUTOTUNE_OK;
 }
 
@@ -124,13 +171,13 @@ autotune_status knobs_apply(const model_knobs *self, const autotune_config *conf
     for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
         if (strcmp(each->name, autotune_config_get(config, "precision")) == 0)
             how.precision = each;
+    if (trainer->graph->has_images)
+        how.layout = (image_layout)text_index(layouts, autotune_config_get(config, "layout"));
     json_t *variants = json_object();
     for (size_t i = 0; i < self->op_count; i++) {
-        char name[PROBLEM_NAME_SIZE];
-        const char *variant =
-            autotune_config_get(config, problem_name(&self->ops[i].problem, name));
+        const char *variant = autotune_config_get(config, self->ops[i].name);
         if (variant)
-            variants = json_put(variants, name, json_string(variant));
+            variants = json_put(variants, self->ops[i].name, json_string(variant));
     }
     return variants ? trainer_configure(trainer, how, variants) : OUT_OF_MEMORY("a configuration");
 }

@@ -6,12 +6,14 @@
 
 typedef struct tuned_op {
     kernel_problem problem;
-    unsigned precisions; /* a bit for each under which the step has it */
+    char name[PROBLEM_NAME_SIZE];
+    unsigned settings; /* a bit for each precision and layout under which the step has it */
+    double work;       /* of all its uses in a step */
 } tuned_op;
 
 typedef struct model_knobs {
     autotune_space *space;
-    tuned_op *ops; /* each has a knob, under its problem_name() */
+    tuned_op *ops; /* each has a knob of its name */
     size_t op_count;
 } model_knobs;
 

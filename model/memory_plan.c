@@ -1,5 +1,6 @@
 /* memory_plan.c - lays all temporaries out in one arena. A tensor takes over the memory of the one
- * that died last, which is the likeliest to be still in cache. */
+ * that died last, which is the likeliest to be still in cache. A loose plan does what a caching
+ * allocator would, and reuses memory only for the same size. A tight one also works in place. */
 #include "model/program.h"
 
 #include "base/array.h"
@@ -18,13 +19,14 @@ typedef struct planner {
     size_t *last_use; /* for each slot */
     region *regions;
     size_t region_count;
+    bool tight;
 } planner;
 
 /* An input that dies here can be overwritten by an op that works element by element. */
-static bool is_spent_input(const planner *p, const instruction *at, size_t now, size_t size,
-                           const region *candidate) {
-    for (size_t i = 1; i <= 2 && problem_works_in_place(&at->problem); i++) {
-        if (at->operands[i] == NO_SLOT)
+static bool is_spent_input(const planner *p, const instruction *at, size_t now, size_t output,
+                           size_t size, const region *candidate) {
+    for (size_t i = 1; i <= 2 && p->tight; i++) {
+        if (at->operands[i] == NO_SLOT || !problem_works_in_place(&at->problem, output, i))
             continue;
         const slot *input = &p->code->slots[at->operands[i]];
         if (input->home == HOME_TEMPORARY && input->offset == candidate->offset &&
@@ -38,10 +40,10 @@ static region *find_region(planner *p, size_t now, size_t operand, size_t size) 
     const instruction *at = &p->code->instructions[now];
     region *best = NULL;
     for (region *each = p->regions; each < p->regions + p->region_count; each++) {
-        bool vacant =
-            each->busy_until < now || (operand == 0 && is_spent_input(p, at, now, size, each));
+        bool vacant = each->busy_until < now || is_spent_input(p, at, now, operand, size, each);
         /* A small tensor must not keep a large region from those that need it. */
-        bool fits = each->size >= size && each->size / 2 <= round_up(size, ALIGNMENT);
+        bool fits =
+            each->size >= size && each->size / (p->tight ? 2 : 1) <= round_up(size, ALIGNMENT);
         if (vacant && fits && (!best || each->busy_until > best->busy_until))
             best = each;
     }
@@ -67,9 +69,9 @@ static void place_outputs(planner *p, size_t now) {
     }
 }
 
-void plan_memory(program *self) {
+void plan_memory(program *self, bool tight) {
     planner p = {self, calloc(self->slot_count + 1, sizeof(size_t)),
-                 calloc(self->slot_count + 1, sizeof(region)), 0};
+                 calloc(self->slot_count + 1, sizeof(region)), 0, tight};
     self->out_of_memory = !p.last_use || !p.regions;
     if (!self->out_of_memory) {
         for (size_t n = 0; n < self->instruction_count; n++)

@@ -48,16 +48,16 @@ autotune_status program_compile(program *self, const autotune_model *graph, cons
     *self = (program){.logits = NO_SLOT};
     if (goal == PURPOSE_RECAST)
         lower_recast(self, graph, how.precision->type);
-    else
-        lower_graph(self, graph, how, goal == PURPOSE_TRAIN, samples);
-    if (goal == PURPOSE_TRAIN)
+    else if (goal != PURPOSE_UPDATE)
+        lower_graph(self, graph, how, goal, samples);
+    if (goal == PURPOSE_TRAIN || goal == PURPOSE_UPDATE)
         lower_update(self, graph, rule, how);
     if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT)
         fuse(self, how.optional_flags);
     if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT && how.optional_flags & WITH_LINKS)
         join_chains(self);
-    if (!self->out_of_memory && how.compile >= COMPILE_REDUCE_OVERHEAD)
-        plan_memory(self);
+    if (!self->out_of_memory)
+        plan_memory(self, how.compile >= COMPILE_REDUCE_OVERHEAD);
     return self->out_of_memory ? OUT_OF_MEMORY("a compiled step") : AUTOTUNE_OK;
 }
 

@@ -18,6 +18,7 @@ typedef enum home {
     HOME_INPUT,
     HOME_LABELS,
     HOME_LOSS,
+    HOME_STATISTICS,
     HOME_TEMPORARY
 } home;
 
@@ -39,7 +40,7 @@ typedef struct program {
     slot *slots;
     size_t slot_count;
     int logits;        /* kept to the end for the caller, or NO_SLOT */
-    size_t arena_size; /* 0 without a memory plan: each temporary is allocated alone */
+    size_t arena_size; /* for all the temporaries */
     bool out_of_memory;
 } program;
 
@@ -52,10 +53,15 @@ typedef enum compile_mode {
 
 typedef enum optimizer_form { FORM_PER_TENSOR, FORM_FOREACH, FORM_FUSED } optimizer_form;
 
+typedef enum image_layout { LAYOUT_NCHW, LAYOUT_NHWC, LAYOUT_BLOCKED, LAYOUTS } image_layout;
+
 typedef enum purpose {
     PURPOSE_TRAIN,
     PURPOSE_EVALUATE,
-    PURPOSE_RECAST /* only refresh the cast copy of the weights */
+    PURPOSE_RECAST, /* only refresh the cast copy of the weights */
+    /* The two halves of training, when gradients accumulate. */
+    PURPOSE_ACCUMULATE,
+    PURPOSE_UPDATE
 } purpose;
 
 /* The global knobs' values, and what the back end can do with them. */
@@ -63,7 +69,8 @@ typedef struct recipe {
     const precision *precision;
     compile_mode compile;
     optimizer_form form;
-    unsigned optional_flags;
+    image_layout layout;
+    unsigned optional_flags, channel_block;
 } recipe;
 
 /* Runs the passes that the recipe calls for. Free the program in any case. */
@@ -84,7 +91,7 @@ int program_emit(program *self, kernel_problem problem, const int *operands, siz
 size_t *program_count_mentions(program *self);
 
 /* autodiff.c: the forward pass and, for training, the backward pass. */
-void lower_graph(program *self, const autotune_model *graph, recipe how, bool training,
+void lower_graph(program *self, const autotune_model *graph, recipe how, purpose goal,
                  size_t samples);
 /* Whether the step reads a parameter from the cast copy of the weights. */
 bool reads_cast_copy(recipe how, const graph_node *parameter);
@@ -96,6 +103,6 @@ void fuse(program *self, unsigned optional_flags);
 /* chains.c */
 void join_chains(program *self);
 /* memory_plan.c */
-void plan_memory(program *self);
+void plan_memory(program *self, bool tight);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "model/executor.h"
 
-/* A full step, a short one, the same two for evaluation, and the recast. */
-enum { KEPT_EXECUTORS = 5 };
+/* A full pass, a short one, the same two for evaluation, the recast, and the update alone. */
+enum { KEPT_EXECUTORS = 6 };
 
 typedef struct compiled {
     executor executor;
@@ -18,10 +18,12 @@ struct autotune_trainer {
     engine engine;
     update_rule rule;
     size_t batch_size;
+    size_t pass_size; /* less than that if gradients accumulate */
     void *homes[HOME_TEMPORARY];
     recipe how;
     json_t *variants; /* problems' names to variants' names, or NULL */
     compiled steps[KEPT_EXECUTORS];
+    size_t configuration; /* counts the changes of `how` and `variants` */
     bool cast_is_stale;
     autotune_result *result;
 };
@@ -30,6 +32,9 @@ struct autotune_trainer {
 autotune_status trainer_create(const autotune_model *model, const autotune_optimizer *optimizer,
                                size_t batch_size, const autotune_trainer_options *options,
                                autotune_trainer **trainer);
+
+/* Adds what the back end settles. */
+recipe trainer_complete_recipe(const autotune_trainer *self, recipe how);
 
 /* Compiles the full step, and rebuilds what derives from the weights. Takes over `variants`. */
 autotune_status trainer_configure(autotune_trainer *self, recipe how, json_t *variants);
@@ -41,6 +46,19 @@ autotune_status trainer_executor(autotune_trainer *self, purpose goal, size_t sa
 /* Of one sample. */
 size_t trainer_input_count(const autotune_trainer *self);
 size_t trainer_label_count(const autotune_trainer *self);
+
+/* PURPOSE_TRAIN, or PURPOSE_ACCUMULATE. */
+purpose trainer_pass_purpose(const autotune_trainer *self);
+
+/* tensors.c: one parameter's part of a home, or a statistic, in the order that users see. Weights
+ * and statistics are both asked for as HOME_WEIGHTS. */
+float *trainer_tensor_address(const autotune_trainer *self, home where, const graph_node *node);
+autotune_status trainer_read_tensor(autotune_trainer *self, home where, const graph_node *node,
+                                    float *values);
+autotune_status trainer_write_tensor(autotune_trainer *self, home where, const graph_node *node,
+                                     const float *values);
+autotune_status trainer_fill_tensor(autotune_trainer *self, const graph_node *node,
+                                    autotune_init init, double scale, uint64_t seed);
 
 /* batch.c: copies and validates the caller's batch. */
 autotune_status trainer_read_batch(const autotune_trainer *self, const autotune_batch *given,

@@ -1,10 +1,10 @@
 /* tuning.c - a trainer as a workload of autotune_search(), and autotune_quick_optimize(). */
 #include "base/log.h"
 #include "base/sized.h"
+#include "model/audit.h"
 #include "model/knobs.h"
 #include "model/optimizer.h"
 #include "ops/tune_op.h"
-#include "ops/verify.h"
 
 #include <stdlib.h>
 
@@ -12,10 +12,10 @@ typedef struct tuning {
     autotune_trainer *trainer;
     model_knobs knobs;
     autotune_batch batches[2];
-    float *inputs; /* the second batch's memory */
+    uint32_t *inputs; /* the second batch's memory: floats or tokens */
     int32_t *labels;
     void *resident_inputs;
-    bool proven;  /* the baseline's kernels have matched the reference */
+    audit audit;
     uint8_t turn; /* which of them comes next */
     char shortlist[VARIANT_LIST_SIZE];
 } tuning;
@@ -25,32 +25,12 @@ static int apply(void *user, const autotune_config *config) {
     return (int)knobs_apply(&self->knobs, config, self->trainer);
 }
 
-/* The baseline is what every candidate is held to, so a fault in it would be reproduced, not
- * caught. CI runs the CPU's kernels; it cannot run a GPU's. */
-static autotune_status prove_baseline(tuning *self) {
-    autotune_trainer *trainer = self->trainer;
-    const program *code = &trainer->steps[0].executor.code;
-    for (size_t n = 0; trainer->engine.backend->is_accelerator && n < code->instruction_count;
-         n++) {
-        autotune_status status = verify_problem(&trainer->engine, &code->instructions[n].problem);
-        if (status == AUTOTUNE_ERROR_MEMORY) /* a model that fills the GPU may still train */
-            LOG_WARNING("a kernel goes untested: %s", autotune_last_error());
-        else if (status != AUTOTUNE_OK)
-            return FAIL_WITHIN(status, "the back end is faulty on %s",
-                               trainer->engine.device.identity);
-    }
-    self->proven = true;
-    return AUTOTUNE_OK;
-}
-
-/* A search's first step is the baseline's, and a cache hit runs none. */
+/* A cache hit runs no step, and so no audit. */
 static int step(void *user) {
     tuning *self = user;
-    if (!self->proven)
-        TRY(prove_baseline(self));
     const autotune_batch *batch = &self->batches[self->turn];
     self->turn = !self->turn;
-    return (int)autotune_trainer_step(self->trainer, batch, NULL);
+    return (int)audit_step(&self->audit, self->trainer, batch);
 }
 
 static void list_parameter(const autotune_trainer *trainer, const graph_node *node,
@@ -59,12 +39,13 @@ static void list_parameter(const autotune_trainer *trainer, const graph_node *no
                                            [HOME_GRADIENTS] = ".gradient",
                                            [HOME_FIRST_MOMENTS] = ".first_moment",
                                            [HOME_SECOND_MOMENTS] = ".second_moment"};
-    for (home where = HOME_WEIGHTS; where <= HOME_SECOND_MOMENTS; where++) {
+    home last = node->op == GRAPH_STATISTIC ? HOME_WEIGHTS : HOME_SECOND_MOMENTS;
+    for (home where = HOME_WEIGHTS; where <= last; where++) {
         char name[256];
         snprintf(name, sizeof name, "%.200s%s", node->name, suffixes[where]);
         if (trainer->homes[where])
-            autotune_buffers_add(list, name, (float *)trainer->homes[where] + node->offset,
-                                 node_elements(node), AUTOTUNE_F32,
+            autotune_buffers_add(list, name, trainer_tensor_address(trainer, where, node),
+                                 node_own_elements(node), AUTOTUNE_F32,
                                  where == HOME_GRADIENTS ? AUTOTUNE_OUTPUT : AUTOTUNE_STATE);
     }
 }
@@ -74,7 +55,7 @@ static void buffers(void *user, autotune_buffers *list) {
     const autotune_trainer *trainer = self->trainer;
     autotune_buffers_add(list, "loss", trainer->homes[HOME_LOSS], 1, AUTOTUNE_F32, AUTOTUNE_OUTPUT);
     for (size_t n = 0; n < trainer->graph->node_count; n++)
-        if (trainer->graph->nodes[n].op == GRAPH_PARAMETER)
+        if (trainer->graph->nodes[n].name)
             list_parameter(trainer, &trainer->graph->nodes[n], list);
     autotune_buffers_add(list, "optimizer", trainer->homes[HOME_CONTROL], sizeof(update_control),
                          AUTOTUNE_BYTES, AUTOTUNE_STATE);
@@ -99,11 +80,15 @@ static autotune_status search(tuning *self, const autotune_options *options) {
     char optimizer[32];
     char device_name[32];
     char threads[32];
+    char micro_batch[32] = "";
     char signature[384];
     TRY(knobs_declare(&self->knobs, trainer));
     graph_hash(trainer->graph, graph);
-    snprintf(signature, sizeof signature, "%.200s batch=%zu %s%s graph=%.12s", trainer->graph->name,
-             trainer->batch_size, optimizer_describe(&trainer->rule, optimizer, sizeof optimizer),
+    if (trainer->pass_size < trainer->batch_size)
+        snprintf(micro_batch, sizeof micro_batch, " micro=%zu", trainer->pass_size);
+    snprintf(signature, sizeof signature, "%.200s batch=%zu%s %s%s graph=%.12s",
+             trainer->graph->name, trainer->batch_size, micro_batch,
+             optimizer_describe(&trainer->rule, optimizer, sizeof optimizer),
              engine_threads_text(&trainer->engine, threads, sizeof threads), graph);
     autotune_workload work = {
         .size = sizeof work,
@@ -118,7 +103,9 @@ static autotune_status search(tuning *self, const autotune_options *options) {
         .version = trainer->engine.version,
         .shortlist = shortlist,
     };
-    return autotune_search(&work, options, &trainer->result);
+    TRY(audit_calm_residuals(trainer, true));
+    TRY(autotune_search(&work, options, &trainer->result));
+    return audit_calm_residuals(trainer, false);
 }
 
 /* The second batch is the sample's numbers backwards, with each label one sample along: alike in
@@ -135,7 +122,7 @@ static autotune_status make_second_batch(tuning *self) {
         return OUT_OF_MEMORY("a second batch");
     TRY(engine_read(&trainer->engine, self->inputs, first->inputs, count * sizeof(float)));
     for (size_t i = 0; i < count / 2; i++) {
-        float kept = self->inputs[i];
+        uint32_t kept = self->inputs[i];
         self->inputs[i] = self->inputs[count - 1 - i];
         self->inputs[count - 1 - i] = kept;
     }
@@ -158,6 +145,7 @@ autotune_status trainer_tune(autotune_trainer *self, const autotune_batch *sampl
     if (status == AUTOTUNE_OK)
         status = search(&state, options);
     knobs_free(&state.knobs);
+    audit_free(&state.audit);
     engine_release(&self->engine, state.resident_inputs);
     free(state.inputs);
     free(state.labels);

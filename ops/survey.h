@@ -15,4 +15,16 @@ typedef struct survey {
 /* Visits each form at one size, until a visit fails. */
 autotune_status survey_problems(const survey *self);
 
+/* Images of height x width, in blocks of `block` channels (0 for all); or sequences of `height`
+ * tokens from a vocabulary of `width`, with `channels` features. */
+typedef struct layer_survey {
+    const precision *precision;
+    unsigned samples, channels, height, width, out_channels, block;
+    autotune_status (*visit)(void *context, const kernel_problem *problem);
+    void *context;
+} layer_survey;
+
+autotune_status survey_sequences(const layer_survey *self);
+autotune_status survey_images(const layer_survey *self);
+
 #endif

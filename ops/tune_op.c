@@ -67,7 +67,7 @@ static autotune_status read_shortlist(const autotune_result *result, char *short
 /* About 300 runs at a modest speed, and on a GPU ample time to compile each variant. It rests on no
  * measurement, so that a rerun offers the same budget and takes the cached answer. */
 static double budget_for(const kernel_problem *problem, const engine *on) {
-    double flops = 2 * (double)problem->rows * (double)problem->columns * (double)problem->depth;
+    double flops = problem_flops(problem);
     if (on->backend->is_accelerator)
         return fmax(10, 300 * flops / 10e12);
     return fmax(0.5, 300 * flops / (40e9 * on->threads));

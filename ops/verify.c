@@ -5,31 +5,11 @@
 #include "base/error.h"
 #include "kernels/reference.h"
 #include "ops/operands.h"
+#include "ops/tolerance.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* fp32 arithmetic, relative to an operand's largest element. A narrower type adds half a unit in
- * its last place, relative to each element. */
-static const double arithmetic_error = 4e-6;
-
-/* The error that every element of an operand may have, given the largest. */
-static double common_error(const kernel *subject, size_t operand, double largest) {
-    const kernel_problem *p = &subject->problem;
-    double error = arithmetic_error * largest;
-    if (p->op != KERNEL_MATMUL || !subject->engine->backend->is_accelerator ||
-        (p->type == AUTOTUNE_F32 && !(p->flags & WITH_TF32)))
-        return error;
-    /* Tensor cores truncate as they accumulate, so their error grows with the depth. */
-    error += 0x1p-26 * (double)p->depth * largest;
-    /* An epilogue may be a second kernel, on a product that has been rounded once already. That
-     * product is within a bias of the result, and GELU's slope is at most 1.13. */
-    if (p->out_type != AUTOTUNE_F32 && p->flags & (WITH_BIAS | WITH_GELU))
-        error += 1.13 * element_ulp(p->out_type, largest + LARGEST_OPERAND) / 2;
-    /* Its GELU takes tanh from hardware that is good to 2^-11. */
-    return error + (p->flags & WITH_GELU && operand == 0 ? 0x1p-11 * largest : 0);
-}
 
 static autotune_status compare_control(const update_control *got, const update_control *expected) {
     const double pairs[][2] = {{got->gradient_squares, expected->gradient_squares},
@@ -40,9 +20,12 @@ static autotune_status compare_control(const update_control *got, const update_c
                                {got->second_correction, expected->second_correction},
                                {got->loss_scale, expected->loss_scale},
                                {got->good_steps, expected->good_steps},
-                               {got->skipping, expected->skipping}};
+                               {got->skipping, expected->skipping},
+                               {got->seed, expected->seed},
+                               {got->pass, expected->pass},
+                               {got->share, expected->share}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
-        if (!(fabs(pairs[i][0] - pairs[i][1]) <= arithmetic_error * fabs(pairs[i][1])))
+        if (!(fabs(pairs[i][0] - pairs[i][1]) <= ARITHMETIC_ERROR * fabs(pairs[i][1])))
             return FAIL(AUTOTUNE_ERROR_DEVICE, "field %zu is %.9g, not %.9g", i, pairs[i][0],
                         pairs[i][1]);
     return AUTOTUNE_OK;
@@ -63,7 +46,7 @@ static autotune_status compare(const kernel *subject, const operand_set *operand
     double largest = shape->count < 16 ? LARGEST_OPERAND : 0;
     for (size_t i = 0; i < shape->count; i++)
         largest = fmax(largest, fabs(expected[i]));
-    double common = shape->written ? common_error(subject, operand, largest) : 0;
+    double common = shape->written ? tolerance_of_elements(subject, operand, largest) : 0;
     for (size_t i = 0; i < shape->count; i++) {
         double real = 0;
         elements_load(shape->type, got, i, 1, &real);
@@ -118,6 +101,10 @@ autotune_status verify_kernel(const kernel *subject) {
     operands_free(&operands);
     for (size_t i = 0; i < MOST_OPERANDS; i++)
         free(truth[i]);
+    return verify_blame(subject, status);
+}
+
+autotune_status verify_blame(const kernel *subject, autotune_status status) {
     char name[PROBLEM_NAME_SIZE];
     return status == AUTOTUNE_OK ? status
                                  : FAIL_WITHIN(status, "kernel '%s' for %s", subject->variant->name,
@@ -129,14 +116,59 @@ static size_t shrunk(size_t size, size_t about) {
     return size > 2 * about ? about + size % 64 : size;
 }
 
-autotune_status verify_problem(engine *on, const kernel_problem *problem) {
+static kernel_problem shrink_images(const kernel_problem *problem) {
+    image_geometry g = problem->image;
+    bool whole = g.y.height * g.y.width == 1;
+    unsigned channels = (unsigned)shrunk(g.x.channels, 64);
+    g.samples = (unsigned)size_min(g.samples, 2);
+    g.x.height = whole ? g.x.height : (unsigned)size_min(g.x.height, g.window_height + 8);
+    g.x.width = whole ? g.x.width : (unsigned)size_min(g.x.width, g.window_width + 8);
+    g.x.block = g.x.block == g.x.channels ? channels : g.x.block;
+    g.y.block = g.y.block == g.y.channels ? channels : g.y.block;
+    g.x.channels = g.y.channels = channels;
+    kernel_problem smaller = image_problem(problem->op, problem->type, g);
+    smaller.flags = problem->flags;
+    smaller.layer = problem->layer;
+    return smaller;
+}
+
+static kernel_problem shrink(const kernel_problem *problem) {
+    if (problem_is_over_images(problem))
+        return shrink_images(problem);
     kernel_problem smaller = *problem;
+    layer_settings *layer = &smaller.layer;
     smaller.rows = shrunk(problem->rows, 128);
     smaller.depth = shrunk(problem->depth, 128);
     smaller.columns = shrunk(problem->columns, problem->rows == 1 ? 1 << 16 : 512);
-    kernel subject;
-    TRY(kernel_open(&subject, on, &smaller, DEFAULT_VARIANT));
-    autotune_status status = verify_kernel(&subject);
-    kernel_close(&subject);
+    if (layer->length) {
+        layer->length = (unsigned)shrunk(layer->length, 64);
+        layer->places = layer->places ? layer->length + (layer->places > problem->layer.length) : 0;
+        smaller.rows = size_min(2, problem->rows / problem->layer.length) * layer->length;
+    }
+    if (layer->heads) {
+        layer->heads = (unsigned)size_min(layer->heads, 2);
+        smaller.columns = problem->columns / problem->layer.heads * layer->heads;
+    }
+    if (problem->depth &&
+        (problem->op == KERNEL_CROSS_ENTROPY || problem->op == KERNEL_CROSS_ENTROPY_BACKWARD))
+        smaller.depth = smaller.columns - (problem->columns - problem->depth);
+    return smaller;
+}
+
+autotune_status verify_at_any_size(const kernel *subject) {
+    const kernel_problem *problem = &subject->problem;
+    if (problem_is_convolution(problem) || problem->op == KERNEL_MATMUL)
+        TRY(verify_spots(subject));
+    if (problem_is_convolution(problem) ||
+        (problem->op == KERNEL_MATMUL && !(problem->flags & (WITH_GELU | WITH_A_SUM))))
+        return AUTOTUNE_OK;
+    kernel_problem smaller = shrink(problem);
+    kernel small;
+    autotune_status status = kernel_open(&small, subject->engine, &smaller, subject->variant->name);
+    if (status == AUTOTUNE_ERROR_DEVICE) /* this variant has nothing for that size */
+        status = kernel_open(&small, subject->engine, &smaller, DEFAULT_VARIANT);
+    TRY(status);
+    status = verify_kernel(&small);
+    kernel_close(&small);
     return status;
 }

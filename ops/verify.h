@@ -7,7 +7,14 @@
 /* Fails, naming the operand and the element, if any is further off than its type explains. */
 autotune_status verify_kernel(const kernel *subject);
 
-/* The same for a problem's default kernel, at a size that the reference can do in a moment. */
-autotune_status verify_problem(engine *on, const kernel_problem *problem);
+/* The same in a moment: a sample of a product's or a convolution's result, and any other op at a
+ * smaller size. */
+autotune_status verify_at_any_size(const kernel *subject);
+
+/* spot_check.c */
+autotune_status verify_spots(const kernel *subject);
+
+/* Puts the kernel's name in front of a failure. */
+autotune_status verify_blame(const kernel *subject, autotune_status status);
 
 #endif

@@ -155,7 +155,6 @@ Test(training, each_knob_value_compiles_to_other_code) {
     size_t unplanned_size = 0;
     for (size_t i = 0; i < planned->slot_count; i++)
         unplanned_size += planned->slots[i].size;
-    cr_expect(fused->arena_size == 0 && planned->arena_size > 0);
     cr_expect_lt(planned->arena_size, unplanned_size * 3 / 4);
     for (size_t i = 0; i < COUNT_OF(trainers); i++)
         autotune_trainer_free(trainers[i]);

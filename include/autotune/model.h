@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 /* Graphs. A model keeps its first error for autotune_quick_optimize(), so these need not be
- * checked. Shapes are of one sample, and ops work along the last dimension. */
+ * checked. Shapes are of one sample. An image is [channels, height, width], and a sequence
+ * [tokens, features]. Other ops work along the last dimension. */
 
 typedef struct autotune_model autotune_model;
 
@@ -29,6 +30,9 @@ AUTOTUNE_API void autotune_model_free(autotune_model *model);
 /* The model's one input, of floats. */
 AUTOTUNE_API autotune_tensor autotune_model_input(autotune_model *model, size_t rank,
                                                   const size_t *shape);
+
+/* Or the model's one input is `length` tokens, as int32_t. Only embeddings read them. */
+AUTOTUNE_API autotune_tensor autotune_model_tokens(autotune_model *model, size_t length);
 
 AUTOTUNE_API autotune_tensor autotune_model_parameter(autotune_model *model, const char *name,
                                                       size_t rank, const size_t *shape,
@@ -50,6 +54,49 @@ AUTOTUNE_API autotune_tensor autotune_model_gelu(autotune_model *model, autotune
 
 AUTOTUNE_API autotune_tensor autotune_model_add(autotune_model *model, autotune_tensor a,
                                                 autotune_tensor b);
+
+/* In training, zeroes a share `rate` of the elements, and scales the rest up to make up for it. */
+AUTOTUNE_API autotune_tensor autotune_model_dropout(autotune_model *model, autotune_tensor x,
+                                                    double rate);
+
+/* The same elements, in one dimension. */
+AUTOTUNE_API autotune_tensor autotune_model_flatten(autotune_model *model, autotune_tensor x);
+
+/* Each token's row of the parameter `table`, plus its place's row of the parameter `positions`,
+ * which may be 0. To tie weights, give the table to autotune_model_linear() too. */
+AUTOTUNE_API autotune_tensor autotune_model_embedding(autotune_model *model, autotune_tensor tokens,
+                                                      autotune_tensor table,
+                                                      autotune_tensor positions);
+
+/* With new parameters NAME.weight and NAME.bias. An `epsilon` of 0 means 1e-5. */
+AUTOTUNE_API autotune_tensor autotune_model_layer_norm(autotune_model *model, const char *name,
+                                                       autotune_tensor x, double epsilon);
+
+/* Multi-head attention. Each token's features in `qkv` are its query, key and value, each head
+ * after head. If `causal` is not 0, a token sees none that come after it. */
+AUTOTUNE_API autotune_tensor autotune_model_attention(autotune_model *model, autotune_tensor qkv,
+                                                      size_t heads, int causal);
+
+/* Of an image, for parameters [out, in, height, width] and [out]. `bias` may be 0. */
+AUTOTUNE_API autotune_tensor autotune_model_convolution(autotune_model *model, autotune_tensor x,
+                                                        autotune_tensor weight,
+                                                        autotune_tensor bias, size_t stride,
+                                                        size_t padding);
+
+/* Of an image or a vector, with new parameters NAME.weight and NAME.bias. Evaluation uses the
+ * statistics NAME.running_mean and NAME.running_var, in which each batch weighs `momentum`.
+ * 0 means 1e-5 for `epsilon`, and 0.1 for `momentum`. */
+AUTOTUNE_API autotune_tensor autotune_model_batch_norm(autotune_model *model, const char *name,
+                                                       autotune_tensor x, double epsilon,
+                                                       double momentum);
+
+/* Over square windows of an image. An average counts padding as zeros, and with a `window` of 0 it
+ * is over the whole image. */
+AUTOTUNE_API autotune_tensor autotune_model_max_pool(autotune_model *model, autotune_tensor x,
+                                                     size_t window, size_t stride, size_t padding);
+AUTOTUNE_API autotune_tensor autotune_model_average_pool(autotune_model *model, autotune_tensor x,
+                                                         size_t window, size_t stride,
+                                                         size_t padding);
 
 /* The model's one loss: softmax cross-entropy, as a mean over the labels. */
 AUTOTUNE_API autotune_tensor autotune_model_cross_entropy(autotune_model *model,
@@ -75,8 +122,9 @@ typedef struct autotune_optimizer {
     double clip_norm;     /* of all gradients together; none */
 } autotune_optimizer;
 
-/* In host memory, which may be reused as soon as a call returns. On a GPU, `inputs` may instead be
- * on that GPU: they must be ready, and stay as they are until a call has returned a loss. */
+/* In host memory, which may be reused as soon as a call returns. On a GPU, `inputs` that are not
+ * tokens may instead be on that GPU: they must be ready, and stay as they are until a call has
+ * returned a loss. */
 typedef struct autotune_batch {
     size_t size;
     size_t count;          /* of samples */
@@ -88,8 +136,10 @@ typedef struct autotune_trainer_options {
     size_t size;
     const char *device; /* the most capable there is */
     int threads;        /* all that the process may use */
-    uint64_t seed;      /* of the initial weights */
+    uint64_t seed;      /* of the initial weights, and of dropout */
     const autotune_options *search;
+    /* Accumulates a step's gradients over passes of at most this many samples; the whole batch. */
+    size_t micro_batch;
 } autotune_trainer_options;
 
 typedef struct autotune_trainer autotune_trainer;
@@ -128,7 +178,7 @@ AUTOTUNE_API autotune_status autotune_trainer_predict(autotune_trainer *trainer,
 AUTOTUNE_API const char *autotune_trainer_parameter(const autotune_trainer *trainer, size_t index,
                                                     size_t *count);
 
-/* Copy a whole parameter out, or in. */
+/* Copy a whole parameter or running statistic out, or in. */
 AUTOTUNE_API autotune_status autotune_trainer_read(autotune_trainer *trainer, const char *name,
                                                    float *values, size_t count);
 AUTOTUNE_API autotune_status autotune_trainer_write(autotune_trainer *trainer, const char *name,

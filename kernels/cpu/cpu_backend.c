@@ -44,7 +44,11 @@ static autotune_status open_engine(engine *self) {
 
 /* The other ops wait on memory, and the widest vectors serve them. */
 static bool is_worth_tuning(const kernel_problem *problem) {
-    return problem->op == KERNEL_MATMUL;
+    return problem->op == KERNEL_MATMUL || problem_is_convolution(problem);
+}
+
+static unsigned channel_block(void) {
+    return cpu_features() & CPU_AVX512 ? 16 : 8;
 }
 
 const backend cpu_backend = {
@@ -53,4 +57,5 @@ const backend cpu_backend = {
     .open = open_engine,
     .refuses_precision = refuses_precision,
     .is_worth_tuning = is_worth_tuning,
+    .channel_block = channel_block,
 };

@@ -9,11 +9,11 @@
 
 /* The one parameter of every kernel: `arguments` in prelude.cuh. */
 typedef struct kernel_arguments {
-    void *operands[8];
+    void *operands[MOST_OPERANDS];
     void *tickets, *partials;
 } kernel_arguments;
 
-_Static_assert(MOST_OPERANDS == 8, "prelude.cuh must agree");
+_Static_assert(MOST_OPERANDS == 10, "prelude.cuh must agree");
 
 static autotune_status load(loaded_module *into, const gpu_code *code, const char *name) {
     TRY(DRIVER(cuModuleLoadData, &into->module, code->bytes));
@@ -88,7 +88,8 @@ void own_kernel_close(own_kernel *self, engine *on) {
 static bool supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
     (void)threads;
     const kernel_style *style = self->data;
-    return problem->op != KERNEL_MATMUL && (problem->op != KERNEL_ADVANCE || style->block == 0);
+    return problem->op != KERNEL_MATMUL && problem->op <= KERNEL_CHAIN &&
+           (problem->op != KERNEL_ADVANCE || style->block == 0);
 }
 
 static autotune_status open_kernel(kernel *self) {

@@ -17,7 +17,7 @@ typedef unsigned long long count;
 
 // Each pointer is aligned to 256 bytes. The workspace starts as zeros.
 struct arguments {
-    void *operands[8];
+    void *operands[10];
     unsigned *tickets;
     float *partials;
 };

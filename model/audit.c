@@ -1,0 +1,90 @@
+#include "model/audit.h"
+
+#include "base/log.h"
+#include "ops/verify.h"
+
+#include <stdio.h>
+
+static const double calm_scale = 0.1;
+
+static autotune_status remember(audit *self, const char *name) {
+    self->passed = json_put(self->passed ? self->passed : json_object(), name, json_true());
+    return self->passed ? AUTOTUNE_OK : OUT_OF_MEMORY("the check");
+}
+
+static autotune_status audit_kernel(audit *self, const kernel *subject) {
+    char problem[PROBLEM_NAME_SIZE];
+    char name[2 * PROBLEM_NAME_SIZE];
+    snprintf(name, sizeof name, "%s %s", problem_name(&subject->problem, problem),
+             subject->variant->name);
+    if (json_object_get(self->passed, name))
+        return AUTOTUNE_OK;
+    autotune_status status = verify_at_any_size(subject);
+    if (status == AUTOTUNE_ERROR_MEMORY) /* a model that fills the device may still train */
+        LOG_WARNING("a kernel goes untested: %s", autotune_last_error());
+    else if (status != AUTOTUNE_OK)
+        return FAIL_WITHIN(status, "the back end is faulty on %s",
+                           subject->engine->device.identity);
+    return remember(self, name);
+}
+
+/* The search comes back to a configuration to time it, and no audit may be part of that. */
+static void name_configuration(const autotune_trainer *trainer, char name[HASH_TEXT_SIZE]) {
+    hash sum = {0};
+    const recipe *how = &trainer->how;
+    const char *problem = NULL;
+    json_t *variant = NULL;
+    hash_text(&sum, how->precision->name);
+    hash_number(&sum, how->compile);
+    hash_number(&sum, how->form);
+    hash_number(&sum, how->layout);
+    json_object_foreach(trainer->variants, problem, variant) {
+        hash_text(&sum, problem);
+        hash_text(&sum, json_string_value(variant));
+    }
+    hash_format(&sum, name);
+}
+
+autotune_status audit_step(audit *self, autotune_trainer *trainer, const autotune_batch *batch) {
+    if (self->configuration == trainer->configuration)
+        return autotune_trainer_step(trainer, batch, NULL);
+    char name[HASH_TEXT_SIZE];
+    name_configuration(trainer, name);
+    if (json_object_get(self->passed, name)) {
+        self->configuration = trainer->configuration;
+        return autotune_trainer_step(trainer, batch, NULL);
+    }
+    for (const compiled *each = trainer->steps; each < trainer->steps + KEPT_EXECUTORS; each++)
+        for (size_t n = 0; each->ready && n < each->executor.code.instruction_count; n++)
+            TRY(audit_kernel(self, &each->executor.launches[n].kernel));
+    TRY(replay_step(trainer, batch));
+    return remember(self, name);
+}
+
+void audit_free(audit *self) {
+    json_decref(self->passed);
+}
+
+/* How many ops lie between a node and the input, by first inputs. */
+static size_t depth_of(const autotune_model *graph, int index) {
+    size_t depth = 0;
+    for (; index != NO_INPUT; index = graph->nodes[index].inputs[0])
+        depth++;
+    return depth;
+}
+
+autotune_status audit_calm_residuals(autotune_trainer *trainer, bool calm) {
+    const autotune_model *graph = trainer->graph;
+    for (const graph_node *add = graph->nodes; add < graph->nodes + graph->node_count; add++) {
+        if (add->op != GRAPH_ADD || !add->live)
+            continue;
+        size_t longer = depth_of(graph, add->inputs[1]) > depth_of(graph, add->inputs[0]);
+        const graph_node *last = &graph->nodes[add->inputs[longer]];
+        if (last->op != GRAPH_BATCH_NORM)
+            continue;
+        const graph_node *scale = &graph->nodes[last->inputs[1]];
+        TRY(trainer_fill_tensor(trainer, scale, AUTOTUNE_INIT_CONSTANT,
+                                calm ? calm_scale : scale->scale, 0));
+    }
+    return AUTOTUNE_OK;
+}

@@ -1,0 +1,34 @@
+#include "ops/tolerance.h"
+
+#include "base/element.h"
+#include "ops/operands.h"
+
+static bool uses_tensor_cores(const kernel *subject) {
+    const kernel_problem *p = &subject->problem;
+    return problem_flops(p) > 0 && subject->engine->backend->is_accelerator &&
+           (p->type != AUTOTUNE_F32 || p->flags & WITH_TF32);
+}
+
+/* Tensor cores truncate as they accumulate, so their error grows with the number of terms. */
+static double truncation(size_t terms) {
+    return 0x1p-26 * (double)terms;
+}
+
+double tolerance_of_elements(const kernel *subject, size_t operand, double largest) {
+    const kernel_problem *p = &subject->problem;
+    double error = ARITHMETIC_ERROR * largest;
+    if (!uses_tensor_cores(subject))
+        return error;
+    error += truncation(p->op == KERNEL_CONVOLUTION_FILTER ? p->rows : p->depth) * largest;
+    /* An epilogue may be a second kernel, on a product that has been rounded once already. That
+     * product is within a bias of the result, and GELU's slope is at most 1.13. */
+    if (p->out_type != AUTOTUNE_F32 && p->flags & (WITH_BIAS | WITH_GELU))
+        error += 1.13 * element_ulp(p->out_type, largest + LARGEST_OPERAND) / 2;
+    /* Its GELU takes tanh from hardware that is good to 2^-11. */
+    return error + (p->flags & WITH_GELU && operand == 0 ? 0x1p-11 * largest : 0);
+}
+
+double tolerance_of_norm(const kernel *subject, size_t terms) {
+    double rounding = subject->problem.out_type == AUTOTUNE_F32 ? 1e-5 : 0.005;
+    return rounding + (uses_tensor_cores(subject) ? truncation(terms) : 0);
+}
