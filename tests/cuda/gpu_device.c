@@ -92,7 +92,7 @@ Test(gpu_device, cupti_sees_each_kernel_of_a_step_in_a_graph_or_not) {
         cr_assert_str_eq(clock.kind->name, "cupti");
         json_t *profile = profile_step(&clock, trainer);
         double launches = json_number_at(profile, "launches");
-        cr_expect_geq(launches, trainer->steps[0].executor.code.instruction_count);
+        cr_expect_geq(launches, (double)trainer->steps[0].executor.code.instruction_count);
         cr_expect_eq(json_number_at(profile, "graph_launches"),
                      mode == COMPILE_DEFAULT ? 0 : launches);
         cr_expect_eq(json_number_at(profile, "copies"), 2);

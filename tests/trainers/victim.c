@@ -105,7 +105,8 @@ static int apply(void *user, const autotune_config *config) {
 /* The ranks must be in the same step of the same candidate. */
 static void all_reduce(void) {
     static int steps;
-    int seen[] = {a, -a, ++steps, -steps};
+    steps++;
+    int seen[] = {a, -a, steps, -steps};
     MPI_Allreduce(MPI_IN_PLACE, seen, 4, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     if (seen[0] != -seen[1] || seen[2] != -seen[3])
         MPI_Abort(MPI_COMM_WORLD, 99);

@@ -8,8 +8,10 @@ void gpu_box_enter(void) {
     /* They lead to the GPU, its libraries and the compiled kernels. */
     static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "HOME", "XDG_CACHE_HOME"};
     const char *values[COUNT_OF(names)];
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        values[i] = getenv(names[i]) ? keep_memory(strdup(getenv(names[i]))) : NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        values[i] = value ? keep_memory(strdup(value)) : NULL;
+    }
     sandbox_enter();
     for (size_t i = 0; i < COUNT_OF(names); i++)
         cr_assert_eq(values[i] ? setenv(names[i], values[i], 1) : unsetenv(names[i]), 0);
