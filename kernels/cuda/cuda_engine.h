@@ -15,6 +15,7 @@ typedef struct loaded_module {
 
 /* All work goes to one stream, the device's, so the products can share a workspace. */
 typedef struct cuda_engine {
+    struct cudnn_session *cudnn; /* NULL until a kernel needs it */
     struct cublasLtContext *cublaslt;
     void *workspace;
     loaded_module *modules; /* kept, since a search comes back to each kernel many times */
