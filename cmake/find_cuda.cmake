@@ -1,6 +1,6 @@
 # Looks for CUDA's headers, in a toolkit or in pip's NVIDIA wheels. Nothing is linked: the libraries
 # are loaded at run time. Sets CUDA_MAJOR if the back end can be built, and then also `cuda_headers`
-# and, where they exist, NVCC and CUPTI_LIBRARY.
+# and, where they exist, NVCC, CUPTI_LIBRARY and HAS_CUDNN.
 set(AUTOTUNE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if its headers exist")
 if(NOT AUTOTUNE_CUDA)
   return()
@@ -52,3 +52,17 @@ target_include_directories(cuda_headers SYSTEM INTERFACE ${folders})
 target_compile_definitions(cuda_headers INTERFACE AUTOTUNE_CUDA=${CUDA_MAJOR})
 find_library(CUPTI_LIBRARY libcupti.so.${CUDA_MAJOR} HINTS ${roots}
              PATH_SUFFIXES lib64 lib extras/CUPTI/lib64)
+
+# cuDNN comes apart from the toolkit. Planning for a described device came with 9.8.
+find_path(CUDA_FOLDER_OF_cudnn_graph_h cudnn_graph.h HINTS ${roots} PATH_SUFFIXES include)
+if(CUDA_FOLDER_OF_cudnn_graph_h)
+  file(STRINGS ${CUDA_FOLDER_OF_cudnn_graph_h}/cudnn_graph.h recent REGEX "DEVICEPROP_DESCRIPTOR")
+  file(STRINGS ${CUDA_FOLDER_OF_cudnn_graph_h}/cudnn_graph.h nine REGEX "^#define CUDNN_GRAPH_MAJOR 9")
+endif()
+if(recent AND nine)
+  set(HAS_CUDNN ON)
+  target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDA_FOLDER_OF_cudnn_graph_h})
+  target_compile_definitions(cuda_headers INTERFACE AUTOTUNE_CUDNN)
+else()
+  message(STATUS "Building without convolutions on GPUs; not found: the headers of cuDNN 9.8 or later")
+endif()

@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#if __has_include(<cudnn.h>)
-#include <cudnn.h>
+#ifdef AUTOTUNE_CUDNN
+#include <cudnn_graph.h>
 #else
 size_t cudnnGetVersion(void);
 #endif
@@ -23,9 +23,8 @@ static nvidia_library cublaslt = {
     NVIDIA_SONAME("libcublasLt"), "install the CUDA toolkit, or pip's nvidia-cublas",
     (const nvidia_symbol[]){NVIDIA_SYMBOL(versions, cublasLtGetVersion){0}}};
 
-/* Not libcudnn itself: that only forwards, and aborts if it cannot find this one. */
 static nvidia_library cudnn = {
-    "libcudnn_graph.so.9", "install cuDNN 9, or pip's nvidia-cudnn-cu" NVIDIA_TEXT(AUTOTUNE_CUDA),
+    CUDNN_SONAME, CUDNN_REMEDY,
     (const nvidia_symbol[]){NVIDIA_SYMBOL(versions, cudnnGetVersion){0}}};
 
 static void format_version(char *text, size_t size, const char *name, size_t version) {

@@ -12,6 +12,10 @@
 /* Only the major version that we were built for will do: structures differ between them. */
 #define NVIDIA_SONAME(stem) stem ".so." NVIDIA_TEXT(AUTOTUNE_CUDA)
 
+/* Not libcudnn itself: that only forwards, and aborts if it cannot find this one. */
+#define CUDNN_SONAME "libcudnn_graph.so.9"
+#define CUDNN_REMEDY "install cuDNN 9, or pip's nvidia-cudnn-cu" NVIDIA_TEXT(AUTOTUNE_CUDA)
+
 /* A member typed from the header, and its row in a list of symbols. Both follow the header's
  * renaming, such as cuMemAlloc to cuMemAlloc_v2: the bare name has an older ABI. */
 #define NVIDIA_MEMBER(function) __typeof__(function) *function; /* NOLINT(bugprone-macro-*) */

@@ -4,6 +4,7 @@
 #include "device/cuda/cuda_device.h"
 #include "kernels/cuda/compiler.h"
 #include "kernels/cuda/cublaslt.h"
+#include "kernels/cuda/cudnn_variants.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,12 @@
 enum { WORTH_TUNING = 1 << 20 };
 
 static const kernel_variant *const variants[] = {
+    &cudnn_variants[0],
+    &cudnn_variants[1],
+    &cudnn_variants[2],
+    &cudnn_variants[3],
+    &cudnn_variants[4],
+    &cudnn_variants[5],
     &cublaslt_variants[0],
     &cublaslt_variants[1],
     &cublaslt_variants[2],
@@ -28,10 +35,12 @@ static const kernel_variant *const variants[] = {
     &nvrtc_variants[2],
     &nvrtc_variants[3],
     &nvrtc_variants[4],
+    &cudnn_norm_variants[0],
+    &cudnn_norm_variants[1],
     NULL,
 };
 
-_Static_assert(sizeof variants == (CUBLASLT_VARIANTS + NVRTC_VARIANTS + 1) * sizeof(void *),
+_Static_assert(sizeof variants == (CUDNN_VARIANTS + CUBLASLT_VARIANTS + NVRTC_VARIANTS + CUDNN_NORM_VARIANTS + 1) * sizeof(void *),
                "every variant is listed");
 
 /* A stream that the default one does not hold up, and that can be captured. */
@@ -44,11 +53,13 @@ static autotune_status create_handles(engine *self) {
 
 static autotune_status open_engine(engine *self) {
     char compiler[32];
+    char cudnn[32];
     self->threads = 0;
     TRY(cublaslt_load());
     TRY(cuda_describe_cublaslt(self->version, sizeof self->version));
     TRY(compiler_describe(compiler, sizeof compiler));
-    text_append(self->version, sizeof self->version, ", %s", compiler);
+    text_append(self->version, sizeof self->version, ", %s, %s", compiler,
+                cuda_describe_cudnn(cudnn, sizeof cudnn) == AUTOTUNE_OK ? cudnn : "no cuDNN");
     cuda_engine *own = calloc(1, sizeof *own);
     self->context = own;
     if (!own)
@@ -64,6 +75,7 @@ static void destroy_handles(engine *self) {
     driver.cuStreamSynchronize(self->device.stream);
     for (size_t i = 0; i < own->module_count; i++)
         driver.cuModuleUnload(own->modules[i].module);
+    cudnn_session_end(self);
     if (own->cublaslt)
         cublaslt.cublasLtDestroy(own->cublaslt);
     driver.cuStreamDestroy(self->device.stream);
@@ -94,7 +106,7 @@ static const char *refuses_precision(const engine *self, const char *name) {
 
 /* A sum of squares leaves nothing behind that the check could compare. */
 static bool is_worth_tuning(const kernel_problem *problem) {
-    return problem->op == KERNEL_MATMUL ||
+    return problem_flops(problem) > 0 ||
            (problem->op != KERNEL_SUM_SQUARES && problem->rows * problem->columns >= WORTH_TUNING);
 }
 

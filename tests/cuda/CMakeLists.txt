@@ -45,6 +45,21 @@ add_suites(gpu_*.c ${on_doubles})
 add_suites(double_*.c ${on_doubles})
 add_suites(real_*.c)
 
+if(HAS_CUDNN)
+  add_double(cudnn_graph 9 doubles/cudnn_descriptors.c doubles/cudnn_operations.c
+             doubles/cudnn_engines.c doubles/cudnn_execute.c doubles/cudnn_arithmetic.c
+             ${PROJECT_SOURCE_DIR}/base/element.c)
+  add_suites(cudnn/gpu_*.c ${on_doubles})
+  add_suites(cudnn/double_*.c ${on_doubles})
+  add_suites(cudnn/real_*.c)
+  add_library(empty_driver SHARED cudnn/empty_driver.c)
+  set_target_properties(empty_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/empty-driver)
+  target_sources(real_cudnn PRIVATE ${PROJECT_SOURCE_DIR}/cli/models.c)
+  add_dependencies(real_cudnn empty_driver)
+  set(cudnn_programs double_cudnn_graph gpu_cudnn)
+endif()
+
 # The example's own source on the doubles, with only its launches' brackets rewritten.
 enable_language(CXX)
 set(example ${CMAKE_CURRENT_BINARY_DIR}/cuda_trainer.cpp)
@@ -63,4 +78,4 @@ set_source_files_properties(${example} PROPERTIES COMPILE_OPTIONS "-w;-Wno-error
 add_custom_target(gpu_check_programs)
 add_dependencies(gpu_check_programs autotune_program autotune-db bench_step_server bench_timers
                  gpu_device gpu_kernels gpu_search gpu_training cuda_trainer_on_doubles
-                 double_cublasLt double_cupti double_nvidia-ml double_nvrtc)
+                 double_cublasLt double_cupti double_nvidia-ml double_nvrtc ${cudnn_programs})

@@ -1,0 +1,137 @@
+/* cudnn_variants.c - cuDNN's plans as kernels. */
+#include "kernels/cuda/cudnn_session.h"
+
+#include "base/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { WORKSPACE_ALIGNMENT = 256 };
+
+/* Each choice for attention or a norm takes seconds to compile. */
+enum { COMPILED_CHOICES = 2 };
+
+typedef struct style {
+    int choice;
+    bool for_norms;
+} style;
+
+/* A plan, and the addresses that it last ran on: in a step they never change. */
+typedef struct stage {
+    const cudnn_plan *plan;
+    descriptor pack;
+    void *addresses[MOST_BINDINGS], *workspace;
+} stage;
+
+typedef struct planned {
+    stage main, bias;
+    kernel widen; /* a filter's gradient, to fp32 */
+    size_t scratch_size; /* at the start of the workspace */
+    shared_workspace *workspace;
+} planned;
+
+/* Without cuDNN the first choice still takes convolutions, to say what is missing. */
+static bool supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
+    (void)threads;
+    const style *how = self->data;
+    bool is_norm = problem->op == KERNEL_BATCH_NORM || problem->op == KERNEL_BATCH_NORM_BACKWARD;
+    if (is_norm != how->for_norms || !problem_suits_cudnn(problem))
+        return false;
+    if (problem_is_convolution(problem))
+        return how->choice == 0 || cudnn_load() == AUTOTUNE_OK;
+    return how->choice < COMPILED_CHOICES && cudnn_load() == AUTOTUNE_OK;
+}
+
+static autotune_status open_planned(kernel *self) {
+    const kernel_problem *p = &self->problem;
+    if (cudnn_load() != AUTOTUNE_OK)
+        return FAIL_WITHIN(AUTOTUNE_ERROR_DEVICE, "%s", "convolutions on a GPU need cuDNN");
+    planned *own = calloc(1, sizeof *own);
+    self->plan = own;
+    if (!own)
+        return OUT_OF_MEMORY("a kernel");
+    int choice = ((const style *)self->variant->data)->choice;
+    TRY(session_find_plan(self->engine, (cudnn_request){p, .choice = choice}, &own->main.plan));
+    size_t size = own->main.plan->workspace_size;
+    own->scratch_size = round_up(convolution_scratch_size(p), WORKSPACE_ALIGNMENT);
+    if (p->flags & WITH_BIAS) {
+        TRY(session_find_plan(self->engine, (cudnn_request){p, .bias = true}, &own->bias.plan));
+        size = size_max(size, own->bias.plan->workspace_size);
+    } else if (own->scratch_size) {
+        kernel_problem cast = {KERNEL_CAST, p->type, p->out_type, 1, p->columns * p->depth};
+        TRY(kernel_open(&own->widen, self->engine, &cast, DEFAULT_VARIANT));
+    }
+    return session_take_workspace(
+        self->engine, own->scratch_size + size_max(size, WORKSPACE_ALIGNMENT), &own->workspace);
+}
+
+static autotune_status repack(stage *self, void *const *addresses, void *workspace) {
+    size_t count = self->plan->graph.binding_count;
+    int64_t ids[MOST_BINDINGS];
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (int64_t)i + 1;
+    descriptor_free(self->pack);
+    memcpy((void *)self->addresses, (const void *)addresses, sizeof self->addresses);
+    self->workspace = workspace;
+    return descriptor_make(
+        &self->pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
+        ATTRIBUTES(ARRAY_OF(VARIANT_PACK_UNIQUE_IDS, INT64, count, ids),
+                   ARRAY_OF(VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, addresses),
+                   ARRAY_OF(VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace)));
+}
+
+static autotune_status execute(const kernel *self, stage *part, void *const *operands) {
+    const planned *own = self->plan;
+    const cudnn_builder *graph = &part->plan->graph;
+    char *scratch = own->workspace->memory;
+    void *addresses[MOST_BINDINGS] = {0};
+    for (size_t i = 0; i < graph->binding_count; i++) {
+        const cudnn_binding *each = &graph->bindings[i];
+        if (each->operand == BY_VALUE)
+            addresses[i] = (void *)&each->value;
+        else if (each->operand == IN_SCRATCH)
+            addresses[i] = scratch;
+        else
+            addresses[i] = (char *)operands[each->operand] + each->offset;
+    }
+    if (!part->pack || part->workspace != scratch + own->scratch_size ||
+        memcmp((void *)addresses, (void *)part->addresses, sizeof addresses) != 0)
+        TRY(repack(part, addresses, scratch + own->scratch_size));
+    return CUDNN(cudnnBackendExecute, session_of(self->engine)->target.handle, part->plan->plan,
+                 part->pack);
+}
+
+static autotune_status run_planned(const kernel *self, void *const *operands) {
+    planned *own = self->plan;
+    own->workspace->pinned = true;
+    TRY(IN_CONTEXT(&self->engine->device, execute(self, &own->main, operands)));
+    if (own->bias.plan)
+        return IN_CONTEXT(&self->engine->device, execute(self, &own->bias, operands));
+    if (own->widen.variant)
+        return kernel_run(&own->widen, (void *[MOST_OPERANDS]){operands[0], own->workspace->memory});
+    return AUTOTUNE_OK;
+}
+
+static void close_planned(kernel *self) {
+    planned *own = self->plan;
+    if (!own)
+        return;
+    descriptor_free(own->main.pack);
+    descriptor_free(own->bias.pack);
+    kernel_close(&own->widen);
+    session_return_workspace(self->engine, own->workspace);
+    free(own);
+}
+
+#define VARIANT(name, ...)                                                                         \
+    { name, supports, open_planned, run_planned, close_planned, &(const style){__VA_ARGS__}, }
+
+const kernel_variant cudnn_variants[CUDNN_VARIANTS] = {
+    VARIANT("cudnn", 0),   VARIANT("cudnn-2", 1), VARIANT("cudnn-3", 2),
+    VARIANT("cudnn-4", 3), VARIANT("cudnn-5", 4), VARIANT("cudnn-6", 5),
+};
+
+const kernel_variant cudnn_norm_variants[CUDNN_NORM_VARIANTS] = {
+    VARIANT("cudnn-norm", 0, true),
+    VARIANT("cudnn-norm-2", 1, true),
+};
