@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/element.h"
 #include "base/hash.h"
+#include "kernels/cpu/cpu_backend.h"
 #include "ops/operands.h"
 #include "ops/survey.h"
 #include "ops/verify.h"
@@ -15,7 +16,7 @@ TestSuite(kernels, SANDBOXED);
 
 typedef struct census {
     engine engine;
-    int runs[16]; /* for each variant */
+    int runs[32]; /* for each variant */
 } census;
 
 static autotune_status verify_variants(void *context, const kernel_problem *problem) {
@@ -25,9 +26,12 @@ static autotune_status verify_variants(void *context, const kernel_problem *prob
     kernel_close(&subject);
     const kernel_variant *const *variants = self->engine.backend->variants;
     for (size_t i = 0; variants[i]; i++) {
-        if (kernel_open(&subject, &self->engine, problem, variants[i]->name) != AUTOTUNE_OK)
+        if (!variants[i]->supports(variants[i], problem, self->engine.threads) ||
+            kernel_open(&subject, &self->engine, problem, variants[i]->name) != AUTOTUNE_OK)
             continue;
         cr_expect_eq(verify_kernel(&subject), AUTOTUNE_OK, "%s", autotune_last_error());
+        if (problem_flops(problem) > 0)
+            cr_expect_eq(verify_at_any_size(&subject), AUTOTUNE_OK, "%s", autotune_last_error());
         self->runs[i]++;
         kernel_close(&subject);
     }
@@ -68,6 +72,66 @@ Test(kernels, fp32_on_three_threads) {
 
 Test(kernels, bf16_on_two_threads) {
     verify_all(PRECISION_BF16, 2);
+}
+
+/* Samples, channels, height, width, channels out, and block. */
+static const unsigned image_sizes[][6] = {
+    {1, 1, 1, 1, 1, 0},   {2, 3, 9, 14, 19, 0},  {3, 5, 7, 6, 4, 1},
+    {2, 16, 5, 7, 24, 8}, {2, 16, 3, 3, 16, 16}, {1, 3, 8, 8, 16, 8},
+    {1, 32, 6, 5, 64, 0}, {5, 2, 70, 25, 3, 1},  {4, 70, 2, 1, 9, 0}};
+
+/* Samples, features, tokens and vocabulary. */
+static const unsigned sequence_sizes[][4] = {
+    {1, 1, 1, 1}, {3, 10, 7, 5}, {2, 64, 50, 300}, {1, 7, 275, 3}, {1, 270, 5, 9}};
+
+static void verify_layers(size_t which, int threads) {
+    census all = {0};
+    EXPECT_OK(engine_open(&all.engine, "cpu", threads));
+    for (size_t i = 0; i < COUNT_OF(image_sizes); i++) {
+        const unsigned *s = image_sizes[i];
+        EXPECT_OK(survey_images(&(layer_survey){&precisions[which], s[0], s[1], s[2], s[3], s[4],
+                                                s[5], verify_variants, &all}));
+    }
+    for (size_t i = 0; i < COUNT_OF(sequence_sizes); i++) {
+        const unsigned *s = sequence_sizes[i];
+        EXPECT_OK(survey_sequences(&(layer_survey){&precisions[which], s[0], s[1], s[2], s[3],
+                                                   .visit = verify_variants, .context = &all}));
+    }
+    const kernel_variant *const *variants = all.engine.backend->variants;
+    for (size_t i = 0; variants[i] && which == PRECISION_FP32; i++)
+        if (variants[i] == &onednn_convolution_variant ||
+            variants[i] == &winograd_variant_portable ||
+            variants[i] == &onednn_reordered_convolution_variant)
+            cr_expect_gt(all.runs[i], 0, "%s never ran", variants[i]->name);
+    engine_close(&all.engine);
+}
+
+Test(kernels, layers_in_fp32_on_three_threads) {
+    verify_layers(PRECISION_FP32, 3);
+}
+
+Test(kernels, layers_in_bf16_on_two_threads) {
+    verify_layers(PRECISION_BF16, 2);
+}
+
+/* Winograd's with the filter shared, and its gradient in batches; then more than a block of each
+ * of a product's sizes. */
+Test(kernels, large_convolutions_and_products) {
+    census all = {0};
+    const image_geometry images[] = {{3, {32, 27, 26, 32}, {32, .block = 32}, 3, 3, 1, 1},
+                                     {4, {32, 13, 14, 32}, {96, .block = 96}, 3, 3, 1, 2}};
+    EXPECT_OK(engine_open(&all.engine, "cpu", 2));
+    for (size_t i = 0; i < COUNT_OF(images); i++) {
+        for (kernel_op op = KERNEL_CONVOLUTION; op <= KERNEL_CONVOLUTION_FILTER; op++) {
+            kernel_problem problem = image_problem(op, AUTOTUNE_F32, images[i]);
+            verify_variants(&all, &problem);
+        }
+    }
+    verify_variants(&all,
+                    &(kernel_problem){KERNEL_MATMUL, AUTOTUNE_F32, AUTOTUNE_F32, 2200, 5, 260});
+    verify_variants(&all,
+                    &(kernel_problem){KERNEL_MATMUL, AUTOTUNE_F32, AUTOTUNE_F32, 2200, 260, 5});
+    engine_close(&all.engine);
 }
 
 static const kernel_variant *genuine;

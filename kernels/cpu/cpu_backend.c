@@ -1,27 +1,52 @@
 #include "kernels/cpu/cpu_backend.h"
 
+#include "base/error.h"
 #include "device/cpu.h"
 #include "kernels/cpu/onednn.h"
+#include "kernels/cpu/workspace.h"
 
 #include <omp.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const kernel_variant *const variants[] = {
-    &onednn_variant,         &onednn_second_variant,
-    &onednn_packed_variant,  &onednn_rows_variant,
+#if defined(__x86_64__)
+    &winograd_variant_avx512,
+    &winograd_variant_avx2,
+#endif
+    &onednn_reordered_convolution_variant,
+    &onednn_convolution_variant,
+    &onednn_second_convolution_variant,
+    &onednn_variant,
+    &onednn_second_variant,
+    &onednn_packed_variant,
+    &onednn_rows_variant,
     &onednn_columns_variant,
 #if defined(__x86_64__)
-    &variant_avx512,         &variant_avx2,
+    &variant_avx512,
+    &variant_avx2,
 #endif
-    &variant_portable,       NULL,
+    &winograd_variant_portable,
+    &variant_portable,
+    NULL,
 };
 
 bool vector_variant_supports(const kernel_variant *self, const kernel_problem *problem,
                              int threads) {
     (void)threads;
-    unsigned needed = *(const unsigned *)self->data;
+    unsigned needed = ((const vector_needs *)self->data)->features;
     return (cpu_features() & needed) == needed && problem->type != AUTOTUNE_F16 &&
            problem->out_type != AUTOTUNE_F16;
+}
+
+bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
+    const image_geometry *g = &problem->image;
+    unsigned unit = ((const vector_needs *)self->data)->channel_unit;
+    return problem_is_convolution(problem) && problem->type == AUTOTUNE_F32 &&
+           g->window_height == 3 && g->window_width == 3 && g->stride == 1 &&
+           g->x.block == g->x.channels && g->y.block == g->y.channels &&
+           g->x.channels % unit == 0 && g->y.channels % unit == 0 &&
+           vector_variant_supports(self, problem, threads);
 }
 
 static const char *refuses_precision(const engine *self, const char *name) {
@@ -39,7 +64,12 @@ static autotune_status open_engine(engine *self) {
     if (self->threads > MOST_THREADS)
         self->threads = MOST_THREADS;
     onednn_describe(self->version, sizeof self->version);
-    return AUTOTUNE_OK;
+    self->context = calloc(1, sizeof(workspace));
+    return self->context ? AUTOTUNE_OK : OUT_OF_MEMORY("an engine");
+}
+
+static void close_engine(engine *self) {
+    free(self->context);
 }
 
 /* The other ops wait on memory, and the widest vectors serve them. */
@@ -55,6 +85,7 @@ const backend cpu_backend = {
     .device_kind = "cpu",
     .variants = variants,
     .open = open_engine,
+    .close = close_engine,
     .refuses_precision = refuses_precision,
     .is_worth_tuning = is_worth_tuning,
     .channel_block = channel_block,

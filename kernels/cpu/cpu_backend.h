@@ -13,9 +13,23 @@ extern const kernel_variant onednn_variant, onednn_second_variant, onednn_packed
 /* Our own kernels for every op: one source, built for each instruction set. */
 extern const kernel_variant variant_avx512, variant_avx2, variant_portable;
 
-/* Built for the plainest processor, since it decides whether the others may run. The variant's
- * data is the mask of cpu_feature that it needs. */
+extern const kernel_variant winograd_variant_avx512, winograd_variant_avx2,
+    winograd_variant_portable;
+
+/* oneDNN's convolution on the images as they lie; its runner-up; and, for NCHW, in the layout
+ * that it likes best, converting at each call. */
+extern const kernel_variant onednn_convolution_variant, onednn_second_convolution_variant,
+    onednn_reordered_convolution_variant;
+
+/* The data of our own variants. */
+typedef struct vector_needs {
+    unsigned features;     /* a mask of cpu_feature */
+    unsigned channel_unit; /* of Winograd's convolution */
+} vector_needs;
+
+/* Built for the plainest processor, since they decide whether the others may run. */
 bool vector_variant_supports(const kernel_variant *self, const kernel_problem *problem,
                              int threads);
+bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads);
 
 #endif

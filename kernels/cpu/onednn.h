@@ -1,4 +1,4 @@
-/* onednn.h - one matrix product on oneDNN 2.x or 3.x. No other file knows which. */
+/* onednn.h - one matrix product on oneDNN. */
 #ifndef KERNELS_CPU_ONEDNN_H
 #define KERNELS_CPU_ONEDNN_H
 

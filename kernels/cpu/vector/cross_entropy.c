@@ -16,38 +16,55 @@ INLINE floats load_logits(logit_row row, size_t j) {
 
 INLINE float largest_logit(logit_row row) {
     floats lanes = splat(-INFINITY);
+    for (size_t j = 0; j < row.length; j += LANES)
+        lanes = larger(lanes, load_logits(row, j));
+    return lane_max(lanes);
+}
+
+/* The gradient may be the logits' own memory. In fp32 it holds the exponentials meanwhile. */
+INLINE double row_loss(logit_row row, int32_t label, void *gradient, float weight) {
+    bool keeps = gradient && row.type == AUTOTUNE_F32;
+    float largest = largest_logit(row);
+    float shortfall = largest - load(row.data, row.type, row.start + label, 1)[0];
+    floats lanes = {0};
     for (size_t j = 0; j < row.length; j += LANES) {
-        floats logits = load_logits(row, j);
-        lanes = CHOOSE(logits > lanes, logits, lanes);
+        floats power = exponential(load_logits(row, j) - largest);
+        lanes += power;
+        if (keeps)
+            store(gradient, row.type, row.start + j, row.length - j, power);
     }
-    float largest = lanes[0];
-    for (int i = 1; i < LANES; i++)
-        largest = lanes[i] > largest ? lanes[i] : largest;
-    return largest;
+    float sum = lane_sum(lanes);
+    for (size_t j = 0; gradient && j < row.length; j += LANES) {
+        floats share = (keeps ? load(gradient, row.type, row.start + j, row.length - j)
+                              : exponential(load_logits(row, j) - largest)) *
+                       (1 / sum);
+        if ((size_t)label - j < LANES)
+            share = CHOOSE(lane_numbers() == (float)(label - (int32_t)j), share - 1, share);
+        store(gradient, row.type, row.start + j, row.length - j, share * weight);
+    }
+    return logf(sum) + shortfall;
 }
 
 static double cross_entropy_part(const job *at) {
     const kernel_problem *p = &at->kernel->problem;
     const int32_t *labels = at->operands[2];
-    void *gradient = p->flags & WITH_GRADIENT ? at->operands[3] : NULL;
+    char *gradient = p->flags & WITH_GRADIENT ? at->operands[3] : NULL;
     if (p->op == KERNEL_CROSS_ENTROPY_BACKWARD)
         gradient = at->operands[0];
     span mine = span_of(p->rows, 1, at->part, at->parts);
-    float per_row = 1 / (float)p->rows;
+    size_t classes = problem_classes(p);
+    float weight = 1 / (float)p->rows;
     double loss = 0;
     for (size_t i = mine.begin; i < mine.end; i++) {
-        logit_row row = {at->operands[1], p->type, i * p->columns, p->columns};
-        float largest = largest_logit(row);
-        floats lanes = {0};
-        for (size_t j = 0; j < row.length; j += LANES)
-            lanes += exponential(load_logits(row, j) - largest);
-        float sum = lane_sum(lanes);
-        loss += logf(sum) + (largest - load(row.data, row.type, row.start + labels[i], 1)[0]);
-        for (size_t j = 0; gradient && j < row.length; j += LANES) {
-            floats share = exponential(load_logits(row, j) - largest) * (1 / sum);
-            share = CHOOSE(lane_numbers() == (float)(labels[i] - (int64_t)j), share - 1, share);
-            store(gradient, row.type, row.start + j, row.length - j, share * per_row);
-        }
+        size_t start = i * p->columns;
+        loss += p->type == AUTOTUNE_F32
+                    ? row_loss((logit_row){at->operands[1], AUTOTUNE_F32, start, classes},
+                               labels[i], gradient, weight)
+                    : row_loss((logit_row){at->operands[1], AUTOTUNE_BF16, start, classes},
+                               labels[i], gradient, weight);
+        if (gradient)
+            memset(gradient + (start + classes) * width_of(p->type), 0,
+                   (p->columns - classes) * width_of(p->type));
     }
     return loss;
 }

@@ -7,6 +7,7 @@
 
 #include <autotune.h>
 #include <math.h>
+#include <stdbool.h>
 #include <string.h>
 
 #if defined(__x86_64__)
@@ -76,12 +77,15 @@ INLINE floats square_root(floats x) {
 #endif
 }
 
+INLINE words is_nan(floats x) {
+    return (words)(((words)x & 0x7FFFFFFF) > 0x7F800000);
+}
+
 INLINE halves to_bf16(floats x) {
     words bits = (words)x;
     words rounded = bits + 0x7FFF + (bits >> 16 & 1);
     /* Rounding could carry a NaN's payload into an infinity or a zero. */
-    words is_nan = (words)((bits & 0x7FFFFFFF) > 0x7F800000);
-    return narrow((words)choose(is_nan, splat(NAN), (floats)rounded) >> 16);
+    return narrow((words)choose(is_nan(x), splat(NAN), (floats)rounded) >> 16);
 }
 
 INLINE floats load_whole(const void *data, autotune_type type, size_t index) {
@@ -108,10 +112,39 @@ INLINE size_t width_of(autotune_type type) {
     return type == AUTOTUNE_F32 ? sizeof(float) : sizeof(uint16_t);
 }
 
+INLINE floats load_floats(const float *from) {
+    return load_whole(from, AUTOTUNE_F32, 0);
+}
+
+INLINE void store_floats(float *to, floats value) {
+    store_whole(to, AUTOTUNE_F32, 0, value);
+}
+
+INLINE void copy_element(void *to, size_t place, const void *from, size_t index,
+                         autotune_type type) {
+    if (type == AUTOTUNE_F32)
+        memcpy((float *)to + place, (const float *)from + index, sizeof(float));
+    else
+        memcpy((uint16_t *)to + place, (const uint16_t *)from + index, sizeof(uint16_t));
+}
+
+INLINE floats lane_numbers(void) {
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return load_floats(numbers);
+}
+
 /* Both touch at most `left` elements. Lanes beyond them load as zero. */
 INLINE floats load(const void *data, autotune_type type, size_t index, size_t left) {
     if (__builtin_expect(left >= LANES, 1))
         return load_whole(data, type, index);
+#if defined(__AVX512F__)
+    if (type == AUTOTUNE_F32)
+        return _mm512_maskz_loadu_ps((__mmask16)((1U << left) - 1), (const float *)data + index);
+#elif defined(__AVX2__)
+    if (type == AUTOTUNE_F32)
+        return _mm256_maskload_ps((const float *)data + index,
+                                  (__m256i)(lane_numbers() < (float)(int)left));
+#endif
     char padded[sizeof(floats)] = {0};
     memcpy(padded, (const char *)data + index * width_of(type), left * width_of(type));
     return load_whole(padded, type, 0);
@@ -127,16 +160,22 @@ INLINE void store(void *data, autotune_type type, size_t index, size_t left, flo
     memcpy((char *)data + index * width_of(type), padded, left * width_of(type));
 }
 
-INLINE floats lane_numbers(void) {
-    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return load_whole(numbers, AUTOTUNE_F32, 0);
-}
-
 INLINE float lane_sum(floats x) {
     float sum = 0;
     for (int i = 0; i < LANES; i++)
         sum += x[i];
     return sum;
+}
+
+INLINE floats larger(floats a, floats b) {
+    return CHOOSE(b > a, b, a);
+}
+
+INLINE float lane_max(floats x) {
+    float largest = x[0];
+    for (int i = 1; i < LANES; i++)
+        largest = x[i] > largest ? x[i] : largest;
+    return largest;
 }
 
 /* NaN stays NaN, so that an overflow is not hidden. */

@@ -4,15 +4,16 @@
 
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/vector/simd.h"
+#include "kernels/cpu/workspace.h"
 
-void NAMED(map)(const kernel *self, void *const *operands);
-void NAMED(sum_columns)(const kernel *self, void *const *operands);
-void NAMED(cross_entropy)(const kernel *self, void *const *operands);
-void NAMED(sum_squares)(const kernel *self, void *const *operands);
-void NAMED(update)(const kernel *self, void *const *operands);
+typedef void vector_kernel(const kernel *self, void *const *operands);
+typedef size_t workspace_size(const kernel *self); /* in bytes */
 
-/* The product's plan is a workspace of this many bytes. */
-size_t NAMED(matmul_workspace)(const kernel *self);
-void NAMED(matmul)(const kernel *self, void *const *operands);
+vector_kernel NAMED(map), NAMED(sum_columns), NAMED(blend), NAMED(dropout), NAMED(cross_entropy),
+    NAMED(sum_squares), NAMED(update), NAMED(embedding), NAMED(pool), NAMED(matmul),
+    NAMED(convolution), NAMED(winograd), NAMED(attention), NAMED(layer_norm), NAMED(batch_norm);
+
+workspace_size NAMED(product_workspace), NAMED(winograd_workspace), NAMED(attention_workspace),
+    NAMED(layer_norm_workspace), NAMED(batch_norm_workspace);
 
 #endif
