@@ -35,6 +35,14 @@ json_t *json_put(json_t *object, const char *key, json_t *member) {
     return NULL;
 }
 
+json_t *json_shallow_copy(const json_t *object) {
+    json_t *copy = json_object();
+    if (!object || json_object_update(copy, (json_t *)object) == 0)
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
+
 const char *json_text_at(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
@@ -42,6 +50,41 @@ const char *json_text_at(const json_t *object, const char *key) {
 
 double json_number_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
+}
+
+int64_t json_integer_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool json_text_is(const json_t *object, const char *key, const char *text) {
+    return strcmp(json_text_at(object, key), text) == 0;
+}
+
+typedef struct sorted_item {
+    json_t *value;
+    size_t place;
+    int (*order)(const json_t *a, const json_t *b);
+} sorted_item;
+
+static int compare_items(const void *left, const void *right) {
+    const sorted_item *a = left;
+    const sorted_item *b = right;
+    int order = a->order(a->value, b->value);
+    return order ? order : (a->place > b->place) - (a->place < b->place);
+}
+
+bool json_sort(json_t *array, int (*order)(const json_t *a, const json_t *b)) {
+    size_t count = json_array_size(array);
+    sorted_item *items = array ? calloc(count + 1, sizeof *items) : NULL;
+    if (!items)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        items[i] = (sorted_item){json_incref(json_array_get(array, i)), i, order};
+    qsort(items, count, sizeof *items, compare_items);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(array, i, items[i].value);
+    free(items);
+    return true;
 }
 
 const char *json_format_pairs(const json_t *object, char *text, size_t size) {

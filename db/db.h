@@ -8,6 +8,8 @@
 #include <autotune.h>
 #include <stdbool.h>
 
+#define DB_DATE_FORMAT "%Y-%m-%dT%H:%M:%SZ" /* for strftime(), in UTC */
+
 typedef struct db db;
 
 /* Seconds that are left for waiting on locks. It must outlive the connections that share it. */
@@ -22,6 +24,8 @@ autotune_status db_locate(const char *chosen, char **path);
 /* Without `create`, a missing or blank file gives OK and NULL. A file that is not ours, or is
  * newer than we are, is an error and is left alone. */
 autotune_status db_open(const char *path, bool create, db_patience *patience, db **opened);
+/* An empty cache in memory. Close it in any case. */
+autotune_status db_open_scratch(db **opened);
 void db_close(db *self);
 bool db_is_writable(db *self);
 
@@ -47,7 +51,13 @@ autotune_status db_list_costs(db *self, int64_t id, json_t **trials);
 autotune_status db_get_entry(db *self, int64_t id, json_t **entry);
 autotune_status db_list_entries(db *self, json_t **entries);
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials);
+/* Those that no later search has answered. */
 autotune_status db_list_misses(db *self, json_t **misses);
+/* The results of the few hints that best fit an entry's signature or knobs. */
+autotune_status db_find_hints(db *self, const json_t *entry, json_t **hints);
+/* Each has the number of its `results`, and not the results. */
+autotune_status db_list_hints(db *self, json_t **hints);
+autotune_status db_list_measurements(db *self, json_t **measurements);
 autotune_status db_knows_executable(db *self, int64_t id, const char *executable, bool *known);
 
 /* Writers. Each is one transaction. */
@@ -60,5 +70,24 @@ autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict);
 autotune_status db_delete_entry(db *self, int64_t id);
 autotune_status db_add_executable(db *self, int64_t id, const char *executable);
 autotune_status db_note_miss(db *self, const json_t *entry);
+/* `table` is "entries", "misses", "hints" or "measurements", and `rows` come from its list. */
+autotune_status db_remove(db *self, const char *table, const json_t *rows);
+/* Gives the room of removed rows back to the file system. */
+autotune_status db_shrink(db *self);
+
+/* Archives. One holds a cache's records as JSON, in an order that depends on them alone: `entries`,
+ * each with its `trials` and `executables` and without its id; `misses`; `hints`; `measurements`. */
+
+/* An archive of nothing, or NULL without memory. */
+json_t *db_new_archive(void);
+autotune_status db_dump(db *self, json_t **archive);
+
+typedef struct db_changes {
+    size_t added, replaced, unchanged; /* records of the archive, by what became of them */
+} db_changes;
+
+/* Joins an archive to the cache, all or nothing. The result is the same however often, and in
+ * whatever order, archives are joined. A malformed record is INVALID, with its place. */
+autotune_status db_join(db *self, const json_t *archive, db_changes *changes);
 
 #endif

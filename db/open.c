@@ -90,6 +90,20 @@ autotune_status db_open(const char *path, bool create, db_patience *patience, db
     return status;
 }
 
+autotune_status db_open_scratch(db **opened) {
+    db *self = *opened = calloc(1, sizeof *self);
+    if (!self)
+        return OUT_OF_MEMORY("a scratch cache");
+    self->path = strdup("the scratch cache");
+    if (!self->path)
+        return OUT_OF_MEMORY("a path");
+    if (sqlite3_open(":memory:", &self->handle) != SQLITE_OK)
+        return sql_failure(self);
+    bool blank = false;
+    TRY(sql_run(self, "PRAGMA foreign_keys = ON", json_null(), NULL));
+    return schema_prepare(self, true, &blank);
+}
+
 bool db_is_corrupt(const char *path) {
     kept_error why = {0};
     error_keep(&why, AUTOTUNE_ERROR_IO);

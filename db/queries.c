@@ -3,17 +3,14 @@
 
 #include "base/error.h"
 
+#include <string.h>
+
 #define ENTRY_WITH_TRIAL_COUNT                                                                     \
     "SELECT *, (SELECT count(*) FROM trials WHERE entry = id) AS trials FROM entries "
 
 /* Parameters: a copy of `record`, if there is one, with an entry's id. */
 static json_t *with_id(const json_t *record, int64_t id) {
-    json_t *copy = json_object(); /* json_copy() drops members when memory runs out */
-    if (record && json_object_update(copy, (json_t *)record) != 0) {
-        json_decref(copy);
-        return NULL;
-    }
-    return json_put(copy, "id", json_integer(id));
+    return json_put(json_shallow_copy(record), "id", json_integer(id));
 }
 
 static json_t *with_executable(const json_t *record, int64_t id, const char *executable) {
@@ -68,8 +65,37 @@ autotune_status db_list_trials(db *self, int64_t id, json_t **trials) {
 }
 
 autotune_status db_list_misses(db *self, json_t **misses) {
-    return sql_run(self, "SELECT * FROM misses ORDER BY count DESC, signature", json_null(),
-                   misses);
+    return sql_run(self,
+                   "SELECT * FROM misses WHERE NOT EXISTS (SELECT 1 FROM entries WHERE "
+                   "entries.key = misses.key AND state = 'done' AND created > last_seen) "
+                   "ORDER BY count DESC, signature",
+                   json_null(), misses);
+}
+
+/* Without a signature, a hint fits a space that has over half of its knobs. */
+autotune_status db_find_hints(db *self, const json_t *entry, json_t **hints) {
+    return sql_run(self,
+                   "WITH ours AS (SELECT json_extract(value, '$.name') FROM "
+                   "json_each(:space, '$.knobs')) "
+                   "SELECT results FROM hints WHERE signature = :signature OR (signature IS NULL "
+                   "AND 2 * (SELECT count(*) FROM json_each(knobs) WHERE value IN ours) > "
+                   "json_array_length(knobs)) ORDER BY signature IS NULL, "
+                   "name != '' AND instr(:signature, name) DESC, "
+                   "device != '' AND instr(:device, device) DESC, length(results) DESC, digest "
+                   "LIMIT 2",
+                   json_incref((json_t *)entry), hints);
+}
+
+autotune_status db_list_hints(db *self, json_t **hints) {
+    return sql_run(self,
+                   "SELECT digest, format, name, device, signature, knobs, "
+                   "json_array_length(results) AS results FROM hints ORDER BY format, name, digest",
+                   json_null(), hints);
+}
+
+autotune_status db_list_measurements(db *self, json_t **measurements) {
+    return sql_run(self, "SELECT * FROM measurements ORDER BY created, rowid", json_null(),
+                   measurements);
 }
 
 autotune_status db_knows_executable(db *self, int64_t id, const char *executable, bool *known) {
@@ -138,4 +164,21 @@ autotune_status db_note_miss(db *self, const json_t *entry) {
                    "VALUES (:key, :signature, :device, :space) ON CONFLICT (key) "
                    "DO UPDATE SET count = count + 1, last_seen = excluded.last_seen",
                    json_incref((json_t *)entry), NULL);
+}
+
+autotune_status db_remove(db *self, const char *table, const json_t *rows) {
+    const char *column = strcmp(table, "entries") == 0  ? "id"
+                         : strcmp(table, "misses") == 0 ? "key"
+                                                        : "digest";
+    char sql[96];
+    snprintf(sql, sizeof sql, "DELETE FROM %s WHERE %s = :%s", table, column, column);
+    TRY(sql_begin(self));
+    autotune_status status = AUTOTUNE_OK;
+    for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++)
+        status = sql_run(self, sql, json_incref(json_array_get(rows, i)), NULL);
+    return sql_end(self, status);
+}
+
+autotune_status db_shrink(db *self) {
+    return sql_run(self, "VACUUM", json_null(), NULL);
 }

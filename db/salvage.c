@@ -5,7 +5,6 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +19,7 @@ enum {
 };
 
 /* Executables are left behind, so each salvaged winner is checked again before it is served. */
-static const char *const tables[] = {"entries", "trials", "misses"};
+static const char *const tables[] = {"entries", "trials", "misses", "hints", "measurements"};
 
 /* Visits each row that can be read. A failed read steps over one row number and tries again. */
 static autotune_status scan(db *from, const char *table,
@@ -87,28 +86,20 @@ autotune_status db_find_damage(db *self, json_t **problems) {
 typedef struct rescue {
     db *to;
     json_t *counts; /* for each table */
+    size_t rows;    /* in all */
 } rescue;
 
 /* A row that breaks a constraint, such as a trial whose entry was lost, is left behind. */
 static autotune_status copy_row(void *user, const char *table, json_t *row) {
     rescue *self = user;
-    char columns[1024] = "";
-    char values[1024] = "";
-    char sql[2200];
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(row, name, value) {
-        text_append(columns, sizeof columns, "%s\"%s\"", *columns ? "," : "", name);
-        text_append(values, sizeof values, "%s:%s", *values ? "," : "", name);
-    }
-    snprintf(sql, sizeof sql, "INSERT INTO %s (%s) VALUES (%s)", table, columns, values);
-    autotune_status status = sql_run(self->to, sql, json_incref(row), NULL);
+    autotune_status status = sql_insert(self->to, table, json_incref(row));
     if (status != AUTOTUNE_OK)
         return self->to->last_code == SQLITE_CONSTRAINT || self->to->last_code == SQLITE_MISMATCH
                    ? AUTOTUNE_OK
                    : status;
     json_t *count = json_object_get(self->counts, table);
     json_integer_set(count, json_integer_value(count) + 1);
+    self->rows++;
     return AUTOTUNE_OK;
 }
 
@@ -172,7 +163,9 @@ autotune_status db_salvage(const char *path, const char *new_path, json_t **coun
         return FAIL(AUTOTUNE_ERROR_IO, "%s: %s", new_path, strerror(errno));
     close(made);
     db from = {.path = (char *)path};
-    rescue into = {NULL, json_pack("{si si si}", tables[0], 0, tables[1], 0, tables[2], 0)};
+    rescue into = {NULL, json_object()};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        into.counts = json_put(into.counts, tables[i], json_integer(0));
     unsigned char *pages = NULL;
     size_t size = 0;
     db_patience patience = {1, 1};
@@ -182,8 +175,7 @@ autotune_status db_salvage(const char *path, const char *new_path, json_t **coun
         status = db_open(new_path, true, &patience, &into.to);
     if (status == AUTOTUNE_OK)
         status = copy_tables(&from, &into, pages, size);
-    if (status == AUTOTUNE_OK && json_number_at(into.counts, "entries") == 0 &&
-        json_number_at(into.counts, "misses") == 0)
+    if (status == AUTOTUNE_OK && into.rows == 0)
         status = FAIL(AUTOTUNE_ERROR_IO, "%s: nothing in it could be read as a cache", path);
     sqlite3_close(from.handle);
     free(pages);

@@ -44,8 +44,6 @@ static const char *const migrations[] = {
     "  \"check\" TEXT,\n"
     "  check_note TEXT,\n"
     "  checked_steps INTEGER);\n"
-    "CREATE INDEX entries_by_key ON entries (key);\n"
-    "CREATE INDEX entries_by_family ON entries (family);\n"
     "CREATE TABLE trials (\n"
     "  entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,\n"
     "  number INTEGER NOT NULL,\n"
@@ -69,7 +67,27 @@ static const char *const migrations[] = {
     "  device TEXT NOT NULL,\n"
     "  space JSON_TEXT NOT NULL,\n"
     "  count INTEGER NOT NULL DEFAULT 1,\n"
-    "  last_seen TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')));",
+    "  last_seen TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')));\n"
+    "CREATE TABLE hints (\n"
+    "  digest TEXT PRIMARY KEY,\n"
+    "  format TEXT NOT NULL,\n"
+    "  name TEXT NOT NULL,\n"
+    "  device TEXT NOT NULL,\n"
+    "  signature TEXT,\n"
+    "  knobs JSON_TEXT NOT NULL,\n"
+    "  results JSON_TEXT NOT NULL);\n"
+    "CREATE TABLE measurements (\n"
+    "  digest TEXT PRIMARY KEY,\n"
+    "  label TEXT NOT NULL,\n"
+    "  created TEXT NOT NULL,\n"
+    "  signature TEXT NOT NULL,\n"
+    "  device TEXT NOT NULL,\n"
+    "  validators JSON_TEXT NOT NULL,\n"
+    "  config JSON_TEXT NOT NULL,\n"
+    "  rounds_ms JSON_TEXT NOT NULL);\n"
+    /* Last, as VACUUM makes them, so that each table starts on the page where salvage expects it. */
+    "CREATE INDEX entries_by_key ON entries (key);\n"
+    "CREATE INDEX entries_by_family ON entries (family);",
 };
 
 enum { CURRENT_VERSION = COUNT_OF(migrations) };

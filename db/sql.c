@@ -1,6 +1,7 @@
 #include "db/sql.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -21,13 +22,20 @@ autotune_status sql_failure(db *self) {
                 cause ? ": " : "", cause ? strerror(cause) : "", remedy_for(code));
 }
 
+/* To the digits of JSON_STYLE, so that the cache's JSON holds all that the cache does. */
+static double round_for_json(double number) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.*g", JSON_DIGITS, number);
+    return strtod(digits, NULL);
+}
+
 static int bind_value(sqlite3_stmt *statement, int index, const json_t *item) {
     if (!item || json_is_null(item))
         return sqlite3_bind_null(statement, index);
     if (json_is_integer(item) || json_is_boolean(item))
         return sqlite3_bind_int64(statement, index, json_integer_value(item) + json_is_true(item));
     if (json_is_real(item))
-        return sqlite3_bind_double(statement, index, json_real_value(item));
+        return sqlite3_bind_double(statement, index, round_for_json(json_real_value(item)));
     if (json_is_string(item))
         return sqlite3_bind_text(statement, index, json_string_value(item), -1, SQLITE_STATIC);
     char *text = json_to_text(item, JSON_STYLE | JSON_COMPACT);
@@ -102,6 +110,20 @@ autotune_status sql_row(db *self, const char *sql, json_t *parameters, json_t **
     *row = json_incref(json_array_get(rows, 0));
     json_decref(rows);
     return status;
+}
+
+autotune_status sql_insert(db *self, const char *table, json_t *record) {
+    char columns[1024] = "";
+    char values[1024] = "";
+    char sql[2200];
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(record, name, value) {
+        text_append(columns, sizeof columns, "%s\"%s\"", *columns ? "," : "", name);
+        text_append(values, sizeof values, "%s:%s", *values ? "," : "", name);
+    }
+    snprintf(sql, sizeof sql, "INSERT INTO %s (%s) VALUES (%s)", table, columns, values);
+    return sql_run(self, sql, record, NULL);
 }
 
 autotune_status sql_begin(db *self) {

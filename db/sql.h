@@ -26,6 +26,9 @@ autotune_status sql_run(db *self, const char *sql, json_t *parameters, json_t **
 /* The same, for the first row or NULL. */
 autotune_status sql_row(db *self, const char *sql, json_t *parameters, json_t **row);
 
+/* Adds a row from a record, which it takes over. The record's keys must be known to be columns. */
+autotune_status sql_insert(db *self, const char *table, json_t *record);
+
 /* sql_end() commits if `status` is OK, and otherwise rolls back and returns `status`. */
 autotune_status sql_begin(db *self);
 autotune_status sql_end(db *self, autotune_status status);

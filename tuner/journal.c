@@ -72,6 +72,13 @@ json_t *journal_list_family(journal *self, const json_t *entry) {
     return team_share(self->ranks, 0, relatives);
 }
 
+json_t *journal_find_hints(journal *self, const json_t *entry) {
+    json_t *hints = NULL;
+    if (leads(self))
+        went_well(self, db_find_hints(self->cache, entry, &hints));
+    return team_share(self->ranks, 0, hints);
+}
+
 json_t *journal_list_costs(journal *self, int64_t id) {
     json_t *trials = NULL;
     if (leads(self))

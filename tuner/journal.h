@@ -26,6 +26,7 @@ json_t *journal_find(journal *self, const json_t *entry);
 /* As the queries in db.h. Each gives 0 or NULL if there is nothing. */
 int64_t journal_find_unfinished(journal *self, const json_t *entry, const char *executable);
 json_t *journal_list_family(journal *self, const json_t *entry);
+json_t *journal_find_hints(journal *self, const json_t *entry);
 json_t *journal_list_costs(journal *self, int64_t id);
 
 /* Whether an entry's winner has yet to be checked in this executable, and the cache could record
