@@ -104,17 +104,56 @@ static char separator_beside(const char *line, const char *heading) {
     return '\0';
 }
 
-autotune_status csv_open(csv_reader *self, const char *path, const char *heading) {
+/* The next separator after `word`, if that is anywhere in this line; or 0. */
+static char separator_after(const char *line, const char *word) {
+    size_t length = strlen(word);
+    const char *end = line + strcspn(line, "\r\n");
+    for (const char *at = line; at < end; at++) {
+        if (strncasecmp(at, word, length) != 0)
+            continue;
+        const char *after = at + strcspn(at, ",;\t|\r\n");
+        return *(after < end ? after : "");
+    }
+    return '\0';
+}
+
+static autotune_status start(csv_reader *self, const char *path) {
     *self = (csv_reader){.path = path, .next_line = 1};
     TRY(read_text(self));
-    if (!self->next[strspn(self->next, " \t\r\n")])
-        return INVALID("%s: the file is empty", path);
+    return self->next[strspn(self->next, " \t\r\n")] ? AUTOTUNE_OK
+                                                     : INVALID("%s: the file is empty", path);
+}
+
+autotune_status csv_open(csv_reader *self, const char *path, const char *heading) {
+    TRY(start(self, path));
     for (; *self->next; skip_line(self)) {
         self->separator = separator_beside(self->next, heading);
         if (self->separator && !is_comment(self->next))
             return AUTOTUNE_OK;
     }
     return INVALID("%s: line 1: the header has no column named %s", path, heading);
+}
+
+autotune_status csv_open_headless(csv_reader *self, const char *path, const char *const *words) {
+    TRY(start(self, path));
+    for (; *self->next; skip_line(self)) {
+        for (const char *const *word = words; *word && !is_comment(self->next); word++) {
+            self->separator = separator_after(self->next, *word);
+            if (self->separator)
+                return AUTOTUNE_OK;
+        }
+    }
+    return INVALID("%s: line 1: no row holds '%s' and a further cell", path, words[0]);
+}
+
+bool csv_number(const csv_reader *self, const char *cell, double *number) {
+    char text[64];
+    if (snprintf(text, sizeof text, "%s", cell) >= (int)sizeof text)
+        return false;
+    char *comma = self->separator == ',' ? NULL : strchr(text, ',');
+    if (comma)
+        *comma = '.';
+    return text_to_real(text, number);
 }
 
 void csv_close(csv_reader *self) {

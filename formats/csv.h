@@ -22,10 +22,16 @@ typedef struct csv_reader {
  * there, so a title above it is skipped. Errors name the file and the line. Close it in any case.
  */
 autotune_status csv_open(csv_reader *self, const char *path, const char *heading);
+/* The same without a header: the rows start at the first line in which a separator follows one of
+ * `words`, a list that NULL ends. */
+autotune_status csv_open_headless(csv_reader *self, const char *path, const char *const *words);
 void csv_close(csv_reader *self);
 
 /* Reads a row. At the end, `cell_count` is 0. */
 autotune_status csv_next(csv_reader *self);
+
+/* A finite number. Where commas do not part the cells, one may be the decimal mark. */
+bool csv_number(const csv_reader *self, const char *cell, double *number);
 
 /* Puts the file and the current line in front of the current error. */
 autotune_status csv_blame(const csv_reader *self, autotune_status status);

@@ -55,24 +55,13 @@ static autotune_status read_header(recording *self, parser *in) {
     return self->knob_count ? AUTOTUNE_OK : INVALID("the header names no knob");
 }
 
-/* Where commas do not part the cells, one may be the decimal mark. */
-static bool read_number(const parser *in, const char *cell, double *number) {
-    char text[64];
-    if (snprintf(text, sizeof text, "%s", cell) >= (int)sizeof text)
-        return false;
-    char *comma = in->csv.separator == ',' ? NULL : strchr(text, ',');
-    if (comma)
-        *comma = '.';
-    return text_to_real(text, number);
-}
-
 static autotune_status read_time(const parser *in, const char *cell, double *ms) {
     static const char *const failures[] = {"", "nan", "inf", "na", "n/a", "#n/a", "null", "none"};
     *ms = INFINITY;
     for (size_t i = 0; i < COUNT_OF(failures); i++)
         if (strcasecmp(cell, failures[i]) == 0)
             return AUTOTUNE_OK;
-    if (read_number(in, cell, ms) && *ms > 0)
+    if (csv_number(&in->csv, cell, ms) && *ms > 0)
         return AUTOTUNE_OK;
     return INVALID("%s is '%.100s'; write a plain number above 0, or nothing for a failure",
                    time_heading, cell);
@@ -90,7 +79,7 @@ static autotune_status read_value(const parser *in, column *at, const char *cell
     char plain[32];
     double number = 0;
     const char *text = cell;
-    bool is_number = read_number(in, cell, &number);
+    bool is_number = csv_number(&in->csv, cell, &number);
     at->has_number |= is_number;
     if (!is_number && !at->first_text) {
         at->first_text = cell;
