@@ -3,10 +3,18 @@
 #include "base/error.h"
 #include "base/text.h"
 
-autotune_status cache_open(cache_view *self, const arguments *given) {
-    *self = (cache_view){.patience = {5, 30}};
+static autotune_status open_view(cache_view *self, const arguments *given, bool create) {
+    *self = (cache_view){.patience = CACHE_PATIENCE};
     TRY(db_locate(given->flags[FLAG_DB].text, &self->path));
-    return db_open(self->path, false, &self->patience, &self->file);
+    return db_open(self->path, create, &self->patience, &self->file);
+}
+
+autotune_status cache_open(cache_view *self, const arguments *given) {
+    return open_view(self, given, false);
+}
+
+autotune_status cache_create(cache_view *self, const arguments *given) {
+    return open_view(self, given, true);
 }
 
 void cache_close(cache_view *self) {
@@ -27,17 +35,18 @@ autotune_status cache_show(const arguments *given,
 
 autotune_status cache_validate_id(const arguments *given) {
     int64_t id = 0;
-    if (given->operand && !text_to_integer(given->operand, &id))
-        return INVALID("'%s' is not an entry's id; 'autotune-db inspect' lists them",
-                       given->operand);
+    for (size_t i = 0; i < given->operand_count; i++)
+        if (!text_to_integer(given->operands[i], &id))
+            return INVALID("'%s' is not an entry's id; 'autotune-db inspect' lists them",
+                           given->operands[i]);
     return AUTOTUNE_OK;
 }
 
-autotune_status cache_get_entry(const cache_view *self, const arguments *given, json_t **entry) {
-    int64_t id = 0;
-    text_to_integer(given->operand, &id);
+autotune_status cache_get_entry(const cache_view *self, const char *id, json_t **entry) {
+    int64_t number = 0;
+    text_to_integer(id, &number);
     *entry = NULL;
     if (self->file)
-        TRY(db_get_entry(self->file, id, entry));
-    return *entry ? AUTOTUNE_OK : INVALID("%s has no entry %s", self->path, given->operand);
+        TRY(db_get_entry(self->file, number, entry));
+    return *entry ? AUTOTUNE_OK : INVALID("%s has no entry %s", self->path, id);
 }

@@ -18,7 +18,7 @@ static void print_overview(const application *self) {
            self->name);
     const char *example = self->commands[0]->example;
     for (const command *const *each = self->commands; *each; each++)
-        printf("  %s %-*s %s\n", (*each)->name, 14 - (int)strlen((*each)->name),
+        printf("  %s %-*s %s\n", (*each)->name, 17 - (int)strlen((*each)->name),
                (*each)->operand ? (*each)->operand : "", (*each)->summary);
     printf("\n'%s COMMAND --help' lists a command's options; '%s --version' gives the version.\n"
            "Exit status: 0 done, 1 failed, 2 wrong usage.\n\nExample:\n  %s %s\n",

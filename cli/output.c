@@ -7,13 +7,23 @@
 #include <stdarg.h>
 #include <string.h>
 
-autotune_status print_json(const json_t *value) {
+autotune_status write_json(FILE *out, const json_t *value) {
     char *text = json_to_text(value, JSON_STYLE | JSON_ENSURE_ASCII);
     if (!text)
         return OUT_OF_MEMORY("the output");
-    puts(text);
+    fprintf(out, "%s\n", text);
     free(text);
     return AUTOTUNE_OK;
+}
+
+autotune_status print_json(const json_t *value) {
+    return write_json(stdout, value);
+}
+
+autotune_status print_new_json(json_t *value) {
+    autotune_status status = print_json(value);
+    json_decref(value);
+    return status;
 }
 
 void print_field(const char *label, const char *format, ...) {

@@ -8,7 +8,10 @@
 #include <stdbool.h>
 
 /* NULL means that building the value ran out of memory. */
+autotune_status write_json(FILE *out, const json_t *value);
 autotune_status print_json(const json_t *value);
+/* The same, and releases the value. */
+autotune_status print_new_json(json_t *value);
 
 /* One line of a report: a label, and its value in a column. */
 void print_field(const char *label, const char *format, ...) AUTOTUNE_PRINTF(2);

@@ -40,7 +40,7 @@ static bool is_state(const json_t *value) {
 /* Dates are compared as text, so only one spelling will do. */
 static bool is_date(const json_t *value) {
     struct tm parts = {0};
-    char again[32];
+    char again[DB_DATE_SIZE];
     return is_text(value) && strptime(json_string_value(value), DB_DATE_FORMAT, &parts) &&
            strftime(again, sizeof again, DB_DATE_FORMAT, &parts) &&
            strcmp(again, json_string_value(value)) == 0;
@@ -103,7 +103,8 @@ static bool is_finalists(const json_t *value) {
 
 static bool is_result(const json_t *value) {
     const json_t *ms = json_object_get(value, "ms");
-    return is_pairs(json_object_get(value, "config")) && (json_is_null(ms) || is_duration(ms));
+    return is_pairs(json_object_get(value, "config")) && (json_is_null(ms) || is_duration(ms)) &&
+           is_boolean(json_object_get(value, "failed"));
 }
 
 static bool is_results(const json_t *value) {
@@ -138,7 +139,7 @@ static const shape shapes[] = {
     {"samples_ms", is_samples, "an object of lists of numbers"},
     {"rounds_ms", is_rounds, "an object with lists of times above 0 for baseline and tuned"},
     {"knobs", is_names, "a list of strings"},
-    {"results", is_results, "a list, each with a config and its ms"},
+    {"results", is_results, "a list, each with config, ms and failed"},
     {"TEXT", is_text, "a string"},
     {"INTEGER", is_whole, "a whole number"},
     {"REAL", is_number, "a number"},

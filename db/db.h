@@ -8,7 +8,11 @@
 #include <autotune.h>
 #include <stdbool.h>
 
-#define DB_DATE_FORMAT "%Y-%m-%dT%H:%M:%SZ" /* for strftime(), in UTC */
+#define DB_DATE_FORMAT "%Y-%m-%dT%H:%M:%SZ"
+enum { DB_DATE_SIZE = 32 };
+
+/* The moment that many days ago, as the cache writes dates. They compare as text. */
+const char *db_date(int64_t days_ago, char text[DB_DATE_SIZE]);
 
 typedef struct db db;
 
@@ -76,7 +80,8 @@ autotune_status db_remove(db *self, const char *table, const json_t *rows);
 autotune_status db_shrink(db *self);
 
 /* Archives. One holds a cache's records as JSON, in an order that depends on them alone: `entries`,
- * each with its `trials` and `executables` and without its id; `misses`; `hints`; `measurements`. */
+ * each with its `trials` and `executables` and without its id; `misses`; `hints`; `measurements`.
+ */
 
 /* An archive of nothing, or NULL without memory. */
 json_t *db_new_archive(void);

@@ -8,6 +8,13 @@
 #define ENTRY_WITH_TRIAL_COUNT                                                                     \
     "SELECT *, (SELECT count(*) FROM trials WHERE entry = id) AS trials FROM entries "
 
+const char *db_date(int64_t days_ago, char text[DB_DATE_SIZE]) {
+    time_t moment = time(NULL) - days_ago * 24 * 3600;
+    struct tm parts;
+    strftime(text, DB_DATE_SIZE, DB_DATE_FORMAT, gmtime_r(&moment, &parts));
+    return text;
+}
+
 /* Parameters: a copy of `record`, if there is one, with an entry's id. */
 static json_t *with_id(const json_t *record, int64_t id) {
     return json_put(json_shallow_copy(record), "id", json_integer(id));
@@ -72,14 +79,15 @@ autotune_status db_list_misses(db *self, json_t **misses) {
                    json_null(), misses);
 }
 
-/* Without a signature, a hint fits a space that has over half of its knobs. */
+/* A hint's signature may lack the last words of the entry's, which other tuners do not record.
+ * Without a signature, a hint fits a space that has over half of its knobs. */
 autotune_status db_find_hints(db *self, const json_t *entry, json_t **hints) {
     return sql_run(self,
                    "WITH ours AS (SELECT json_extract(value, '$.name') FROM "
                    "json_each(:space, '$.knobs')) "
-                   "SELECT results FROM hints WHERE signature = :signature OR (signature IS NULL "
-                   "AND 2 * (SELECT count(*) FROM json_each(knobs) WHERE value IN ours) > "
-                   "json_array_length(knobs)) ORDER BY signature IS NULL, "
+                   "SELECT results FROM hints WHERE instr(:signature || ' ', signature || ' ') = 1 "
+                   "OR (signature IS NULL AND 2 * (SELECT count(*) FROM json_each(knobs) WHERE "
+                   "value IN ours) > json_array_length(knobs)) ORDER BY length(signature) DESC, "
                    "name != '' AND instr(:signature, name) DESC, "
                    "device != '' AND instr(:device, device) DESC, length(results) DESC, digest "
                    "LIMIT 2",

@@ -158,6 +158,7 @@ static void record_final(search *self, const final *f) {
         return;
     comparison outcome = statistics_compare(&f->samples[0], &f->samples[1]);
     bool must_change = !search_fits_memory(self, BASELINE);
+    champion->margin = log(outcome.high / outcome.speedup);
     champion->raced = self->trials[BASELINE].raced = true;
     trial_conclude(champion, TRIAL_OK, "%.3fx the baseline's speed (%.3f to %.3f)%s",
                    outcome.speedup, outcome.low, outcome.high,

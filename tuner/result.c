@@ -7,6 +7,17 @@ struct autotune_result {
     char *json;
 };
 
+/* One that ran no final is known only through one that did, and so shares its doubt. */
+static double margin_of(const search *self, size_t index) {
+    const trial *raced = &self->trials[index];
+    if (index == BASELINE || json_object_get(raced->samples, "confirm"))
+        return raced->margin;
+    double widest = 0;
+    for (size_t i = 0; i < self->trial_count; i++)
+        widest = fmax(widest, self->trials[i].margin);
+    return hypot(1.96 * raced->doubt, widest);
+}
+
 /* The fastest of those that raced, in order. */
 static json_t *finalists(const search *self) {
     enum { MOST_LISTED = 8 };
@@ -19,7 +30,10 @@ static json_t *finalists(const search *self) {
         size_t place = 0;
         while (json_number_at(json_array_get(list, place), "speedup") >= speedup)
             place++;
-        json_t *item = json_pack("{sO sf}", "config", raced->config, "speedup", speedup);
+        double reach = exp(margin_of(self, i));
+        json_t *item =
+            json_pack("{sO sf s[oo]}", "config", raced->config, "speedup", speedup, "speedup_ci",
+                      json_from_number(speedup / reach), json_from_number(speedup * reach));
         if (json_array_insert_new(list, place, item) != 0) {
             json_decref(list);
             return NULL;

@@ -144,7 +144,7 @@ bool search_has_died_too_often(const search *self);
 
 /* Takes over the trials of a search that was cut short, if there is one. */
 autotune_status search_resume(search *self, int64_t id);
-/* Gives the strategy the trials of the most alike entries in the cache, but for one. */
+/* Gives the strategy the trials of the most alike entries in the cache, but for one, and hints. */
 autotune_status search_load_priors(search *self, int64_t resumed);
 
 /* screen.c: phases 2 to 5 */

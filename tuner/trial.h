@@ -36,6 +36,7 @@ typedef struct trial {
     double started_s;
     double cost_ms; /* on the scale of the baseline's, whatever the drift since; 0 until timed */
     double doubt;   /* the standard error of that cost's logarithm */
+    double margin;  /* of its final's 95% interval, as a logarithm; 0 without a final */
     bool inherited; /* from an earlier search that was cut short */
     bool raced;     /* in the heat or the final */
     bool unsaved;

@@ -1,4 +1,4 @@
-/* warm_start.c - what earlier searches lend to this one. */
+/* warm_start.c - what earlier searches, ours or another tuner's, lend to this one. */
 #include "tuner/search.h"
 
 #include "base/text.h"
@@ -88,13 +88,69 @@ static size_t find_nearest(search *self, const json_t *relatives, int64_t resume
     return (size_t)team_max(&self->run.team, team_is_leader(&self->run.team) ? (double)nearest : 0);
 }
 
+/* Another tuner may write 1 as 1.0, or as True. */
+static int find_alike_value(const knob *in, const char *text) {
+    int named = knob_find_value(in, text);
+    value wanted = value_of_knob(text);
+    for (size_t v = 0; named < 0 && wanted.kind != VALUE_TEXT && v < in->value_count; v++) {
+        value equal = {0};
+        if (value_operate(OP_EQUAL, in->meanings[v], wanted, &equal) == AUTOTUNE_OK &&
+            value_is_true(equal))
+            named = (int)v;
+    }
+    return knob_find_choice(in, named) < 0 ? POINT_ABSENT : named;
+}
+
+/* False if it has a value that this search could choose among and does not offer, since its time
+ * would be put down to another value; or if it has nothing that this search chooses. */
+static bool read_hinted_point(const autotune_space *space, const json_t *config, int *point) {
+    bool says_something = false;
+    for (size_t k = 0; k < space->knob_count; k++) {
+        const knob *at = &space->knobs[k];
+        const char *text = json_string_value(json_object_get(config, at->name));
+        point[k] = text ? find_alike_value(at, text) : POINT_ABSENT;
+        if (text && at->choice_count > 1 && point[k] == POINT_ABSENT)
+            return false;
+        says_something |= text && at->choice_count > 1;
+    }
+    return says_something;
+}
+
+static autotune_status add_hint(search *self, size_t source, const json_t *hint, int *point) {
+    const json_t *results = json_object_get(hint, "results");
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *result = json_array_get(results, i);
+        bool failed = json_is_true(json_object_get(result, "failed"));
+        if (read_hinted_point(self->space, json_object_get(result, "config"), point))
+            TRY(priors_add(&self->chooser.priors, source, point,
+                           failed ? INFINITY : json_number_at(result, "ms")));
+    }
+    size_t count = self->chooser.priors.sources[source].seen.points.count;
+    if (count)
+        log_line(search_log_level(self), "%s: starting from %zu imported results",
+                 self->run.work.signature, count);
+    return AUTOTUNE_OK;
+}
+
+static autotune_status add_hints(search *self, int *point, size_t *count) {
+    json_t *hints = journal_find_hints(&self->journal, self->entry);
+    autotune_status status = AUTOTUNE_OK;
+    for (*count = 0; *count < json_array_size(hints) && status == AUTOTUNE_OK; ++*count)
+        status = add_hint(self, *count, json_array_get(hints, *count), point);
+    json_decref(hints);
+    return status;
+}
+
+/* Hints come first, or the relatives' winners would crowd theirs out of the opening. */
 autotune_status search_load_priors(search *self, int64_t resumed) {
     int *point = point_new(self->space);
     if (!point)
         return AUTOTUNE_ERROR_MEMORY;
     json_t *relatives = journal_list_family(&self->journal, self->entry);
-    autotune_status status = AUTOTUNE_OK;
-    for (size_t source = 0; source < MOST_RELATIVES && status == AUTOTUNE_OK; source++) {
+    size_t hints = 0;
+    autotune_status status = add_hints(self, point, &hints);
+    for (size_t source = hints; source < hints + MOST_RELATIVES && status == AUTOTUNE_OK;
+         source++) {
         size_t nearest = find_nearest(self, relatives, resumed);
         if (nearest == json_array_size(relatives))
             break;

@@ -29,9 +29,12 @@ static void print_findings(const json_t *found) {
     for (size_t i = 0; i < json_array_size(problems); i++)
         print_field(i ? "" : "damage", "%s", json_string_value(json_array_get(problems, i)));
     if (json_is_object(salvaged))
-        print_field("salvaged", "%.0f entries, %.0f trials and %.0f misses, into %s",
-                    json_number_at(salvaged, "entries"), json_number_at(salvaged, "trials"),
-                    json_number_at(salvaged, "misses"), json_text_at(salvaged, "path"));
+        print_field(
+            "salvaged",
+            "%.0f entries, %.0f trials, %.0f misses, %.0f hints and %.0f measurements, into %s",
+            json_number_at(salvaged, "entries"), json_number_at(salvaged, "trials"),
+            json_number_at(salvaged, "misses"), json_number_at(salvaged, "hints"),
+            json_number_at(salvaged, "measurements"), json_text_at(salvaged, "path"));
 }
 
 static autotune_status report(const arguments *given, const char *path, json_t *problems) {

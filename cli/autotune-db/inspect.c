@@ -1,17 +1,16 @@
 /* inspect.c - autotune-db inspect */
-#include "cli/cache.h"
-#include "cli/output.h"
+#include "cli/autotune-db/selection.h"
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "cli/autotune-db/explanation.h"
+#include "cli/autotune-db/staleness.h"
+#include "cli/output.h"
 
-#include <string.h>
+#include <math.h>
 
-enum { OWN_ALL, OWN_MISSES };
-
-static bool is_finished(const json_t *entry) {
-    return strcmp(json_text_at(entry, "state"), "done") == 0;
-}
+enum { OWN_ALL = OWN_AFTER_FILTERS, OWN_MISSES, OWN_HINTS };
 
 static void print_entry(const json_t *entry) {
     char text[1024];
@@ -42,11 +41,19 @@ static void print_entry(const json_t *entry) {
         print_field(label, "%s: %s", name, json_string_value(version));
         label = "";
     }
+    label = "stale";
+    json_object_foreach(json_object_get(entry, "stale"), name, version) {
+        print_field(label, "%s is now '%s'", name, json_string_value(version));
+        label = "";
+    }
 }
 
 static autotune_status print_entries(const json_t *entries) {
+    bool any_stale = false;
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        any_stale |= is_stale(json_array_get(entries, i));
     table list = {.headings = (const char *[]){">ID", "SIGNATURE", ">SPEEDUP", ">STEP MS", "WINNER",
-                                               "DEVICE", NULL}};
+                                               "DEVICE", any_stale ? "STALE" : NULL, NULL}};
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         char changes[80];
@@ -58,6 +65,9 @@ static autotune_status print_entries(const json_t *entries) {
                   describe_changes(json_object_get(entry, "config"),
                                    json_object_get(entry, "baseline"), changes, sizeof changes));
         table_add(&list, "%s", json_text_at(entry, "device"));
+        if (any_stale)
+            table_add(&list, is_stale(entry) ? "%s" : "-",
+                      stale_names(entry, changes, sizeof changes));
     }
     return table_finish(&list);
 }
@@ -74,30 +84,38 @@ static autotune_status print_misses(const json_t *misses) {
     return table_finish(&list);
 }
 
-/* Returns how many it took out. */
-static size_t keep_answers(json_t *entries) {
-    size_t before = json_array_size(entries);
-    for (size_t i = before; i-- > 0;) {
-        const json_t *entry = json_array_get(entries, i);
-        if (!is_finished(entry) || json_is_true(json_object_get(entry, "nested")))
-            json_array_remove(entries, i);
+static autotune_status print_hints(const json_t *hints) {
+    table list = {.headings = (const char *[]){"FORMAT", ">RESULTS", "FOR", "DEVICE", NULL}};
+    for (size_t i = 0; i < json_array_size(hints); i++) {
+        const json_t *hint = json_array_get(hints, i);
+        const json_t *knobs = json_object_get(hint, "knobs");
+        const char *name = json_text_at(hint, *json_text_at(hint, "name") ? "name" : "signature");
+        char names[64] = "";
+        for (size_t k = 0; k < json_array_size(knobs) && k < 3; k++)
+            text_append(names, sizeof names, "%s, ", json_string_value(json_array_get(knobs, k)));
+        table_add(&list, "%s", json_text_at(hint, "format"));
+        table_add(&list, "%.0f", json_number_at(hint, "results"));
+        if (*name)
+            table_add(&list, "%s", name);
+        else
+            table_add(&list, "%s%zu knobs in all", names, json_array_size(knobs));
+        table_add(&list, *json_text_at(hint, "device") ? "%s" : "-", json_text_at(hint, "device"));
     }
-    return before - json_array_size(entries);
+    return table_finish(&list);
 }
 
 static autotune_status show_list(const cache_view *cache, const arguments *given) {
     bool misses = given->own[OWN_MISSES].text;
+    bool entries = !misses && !given->own[OWN_HINTS].text;
+    record_lister *other = misses ? db_list_misses : db_list_hints;
     json_t *rows = NULL;
-    if (cache->file)
-        TRY((misses ? db_list_misses : db_list_entries)(cache->file, &rows));
-    else
-        rows = json_array();
-    size_t hidden = misses || given->own[OWN_ALL].text ? 0 : keep_answers(rows);
-    autotune_status status = AUTOTUNE_OK;
-    if (given->flags[FLAG_JSON].text)
+    TRY(select_records(cache, given, entries ? db_list_entries : other, &rows));
+    size_t hidden = entries && !given->own[OWN_ALL].text ? keep_answers(rows) : 0;
+    autotune_status status = entries ? mark_stale(cache, rows) : AUTOTUNE_OK;
+    if (status == AUTOTUNE_OK && given->flags[FLAG_JSON].text)
         status = print_json(rows);
-    else if (json_array_size(rows))
-        status = (misses ? print_misses : print_entries)(rows);
+    else if (status == AUTOTUNE_OK && json_array_size(rows))
+        status = entries ? print_entries(rows) : (misses ? print_misses : print_hints)(rows);
     fflush(stdout);
     if (json_array_size(rows) == 0)
         log_line(LOG_INFO, "%s %s", cache->path,
@@ -108,50 +126,72 @@ static autotune_status show_list(const cache_view *cache, const arguments *given
     return status;
 }
 
-static autotune_status print_kernels(const json_t *kernels) {
-    table list = {.headings = (const char *[]){">MS", ">LAUNCHES", "KERNEL", NULL}};
-    for (size_t i = 0; i < json_array_size(kernels); i++) {
-        const json_t *kernel = json_array_get(kernels, i);
-        table_add(&list, "%.4f", json_number_at(kernel, "ms"));
-        table_add(&list, "%.0f", json_number_at(kernel, "launches"));
-        table_add(&list, "%s", json_text_at(kernel, "name"));
+static autotune_status print_contributions(const json_t *entry) {
+    const json_t *contributions = json_object_get(entry, "contributions");
+    if (json_array_size(contributions) == 0)
+        return AUTOTUNE_OK;
+    table list = {.headings = (const char *[]){">GAVE", "KNOB", "CHANGE", "KNOWN FROM", NULL}};
+    for (size_t i = 0; i < json_array_size(contributions); i++) {
+        const json_t *each = json_array_get(contributions, i);
+        table_add(&list, "%.3fx", json_number_at(each, "speedup"));
+        table_add(&list, "%s", json_text_at(each, "knob"));
+        table_add(&list, "%s to %s", json_text_at(each, "from"), json_text_at(each, "to"));
+        table_add(&list, "%s", describe_basis(each));
+    }
+    if (fabs(unexplained_speedup(entry) - 1) >= 5e-4) {
+        table_add(&list, "%.3fx", unexplained_speedup(entry));
+        table_add(&list, "(the rest)");
+        table_add(&list, "-");
+        table_add(&list, "knobs that overlap or work together, and noise");
     }
     putchar('\n');
     return table_finish(&list);
 }
 
-/* Where the winner's step goes, if a timer traced it. */
-static autotune_status show_kernels(const cache_view *cache, const json_t *entry) {
-    json_t *trials = NULL;
-    TRY(db_list_trials(cache->file, json_integer_value(json_object_get(entry, "id")), &trials));
-    autotune_status status = AUTOTUNE_OK;
-    for (size_t i = 0; i < json_array_size(trials); i++) {
-        const json_t *trial = json_array_get(trials, i);
-        const json_t *kernels = json_object_get(json_object_get(trial, "profile"), "kernels");
-        if (json_array_size(kernels) && strcmp(json_text_at(trial, "status"), "winner") == 0)
-            status = print_kernels(kernels);
+static autotune_status print_parts(const json_t *parts) {
+    if (json_array_size(parts) == 0)
+        return AUTOTUNE_OK;
+    bool alone = json_text_is(json_array_get(parts, 0), "kind", "op");
+    static const char *const traced[] = {">MS", ">OF STEP", ">LAUNCHES", "KERNEL", NULL};
+    static const char *const ops[] = {">MS", ">OF STEP", "OP, RUN ONCE AND ALONE", NULL};
+    table list = {.headings = alone ? ops : traced};
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        double launches = json_number_at(part, "launches");
+        table_add(&list, "%.4f", json_number_at(part, "ms"));
+        table_add(&list, "%.1f%%", 100 * json_number_at(part, "share"));
+        if (!alone)
+            table_add(&list, launches > 0 ? "%.0f" : "-", launches);
+        table_add(&list, "%s", json_text_at(part, "name"));
     }
-    json_decref(trials);
-    return status;
+    putchar('\n');
+    return table_finish(&list);
+}
+
+static autotune_status print_explained(const json_t *entry) {
+    print_entry(entry);
+    TRY(print_contributions(entry));
+    return print_parts(json_object_get(entry, "step_parts"));
 }
 
 static autotune_status show_entry(const cache_view *cache, const arguments *given) {
-    json_t *entry = NULL;
-    TRY(cache_get_entry(cache, given, &entry));
-    autotune_status status = AUTOTUNE_OK;
-    if (given->flags[FLAG_JSON].text) {
-        status = print_json(entry);
-    } else {
-        print_entry(entry);
-        status = show_kernels(cache, entry);
-    }
-    json_decref(entry);
+    json_t *entries = NULL;
+    TRY(select_entries(cache, given, &entries));
+    const json_t *entry = json_array_get(entries, 0);
+    autotune_status status = explain_entries(cache, entries, false);
+    if (status == AUTOTUNE_OK)
+        status = given->flags[FLAG_JSON].text ? print_json(entry) : print_explained(entry);
+    json_decref(entries);
     return status;
 }
 
 static autotune_status validate(const arguments *given) {
-    if (given->operand && given->own[OWN_MISSES].text)
-        return INVALID("--misses takes no ID");
+    bool misses = given->own[OWN_MISSES].text;
+    bool hints = given->own[OWN_HINTS].text;
+    if (given->operand && (misses || hints))
+        return INVALID("%s takes no ID", misses ? "--misses" : "--hints");
+    if (misses && hints)
+        return INVALID("give --misses or --hints, not both");
     return cache_validate_id(given);
 }
 
@@ -163,12 +203,14 @@ const command inspect_command = {
     .name = "inspect",
     .operand = "[ID]",
     .summary = "list the entries, or explain one",
-    .details = "Lists the cache's entries. With an ID, shows what won, by how much, with what\n"
-               "confidence, and after how many steps the search pays for itself.",
+    .details =
+        "Lists the cache's entries, with the validators that make any stale. With an ID, it\n"
+        "shows what won, by how much, what each knob gave, and where the step's time goes.",
     .example = "inspect 1",
     .validate = validate,
-    .own = {[OWN_ALL] = {"--all", "", "also list single ops and unfinished searches", SWITCH},
-            [OWN_MISSES] = {"--misses", "", "list what AUTOTUNE_MODE=record found untuned",
-                            SWITCH}},
+    .own = {FILTER_FLAGS,
+            [OWN_ALL] = {"--all", "", "also list single ops and unfinished searches", SWITCH},
+            [OWN_MISSES] = {"--misses", "", "list what AUTOTUNE_MODE=record found untuned", SWITCH},
+            [OWN_HINTS] = {"--hints", "", "list what was imported from other tuners", SWITCH}},
     .run = run,
 };

@@ -42,9 +42,8 @@ static autotune_status print_trials(const json_t *trials, json_t *seen) {
 static autotune_status show(const cache_view *cache, const arguments *given) {
     json_t *entry = NULL;
     json_t *trials = NULL;
-    TRY(cache_get_entry(cache, given, &entry));
-    autotune_status status =
-        db_list_trials(cache->file, json_integer_value(json_object_get(entry, "id")), &trials);
+    TRY(cache_get_entry(cache, given->operand, &entry));
+    autotune_status status = db_list_trials(cache->file, json_integer_at(entry, "id"), &trials);
     if (status == AUTOTUNE_OK)
         status = given->flags[FLAG_JSON].text
                      ? print_json(trials)

@@ -1,13 +1,15 @@
 /* bench.c - autotune bench */
+#include "cli/cache.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/workbench.h"
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "profiler/statistics.h"
 
-enum { OWN_SECONDS };
+enum { OWN_SECONDS, OWN_LABEL };
 
 enum { BASELINE, ALL_ON, TUNED, CONTENDERS };
 enum { FEWEST_ROUNDS = 4, WARM_UP = 2 };
@@ -57,13 +59,10 @@ static autotune_status report(const workbench *bench, const contest *field) {
     comparison tuned = statistics_compare(&field->samples[BASELINE], &field->samples[TUNED]);
     size_t rounds = field->samples[BASELINE].block_count;
     if (bench->given->flags[FLAG_JSON].text) {
-        json_t *object =
-            json_pack("{sf sf sf sf s[ff] sO}", "baseline_ms", tuned.baseline_ms, "all_on_ms",
-                      all_on.candidate_ms, "tuned_ms", tuned.candidate_ms, "speedup", tuned.speedup,
-                      "speedup_ci", tuned.low, tuned.high, "tuning", bench->tuning);
-        autotune_status status = print_json(object);
-        json_decref(object);
-        return status;
+        return print_new_json(json_pack("{sf sf sf sf s[ff] sO}", "baseline_ms", tuned.baseline_ms,
+                                        "all_on_ms", all_on.candidate_ms, "tuned_ms",
+                                        tuned.candidate_ms, "speedup", tuned.speedup, "speedup_ci",
+                                        tuned.low, tuned.high, "tuning", bench->tuning));
     }
     print_field("model", "%s", json_text_at(bench->tuning, "signature"));
     print_field("device", "%s", json_text_at(bench->tuning, "device"));
@@ -76,11 +75,47 @@ static autotune_status report(const workbench *bench, const contest *field) {
     return AUTOTUNE_OK;
 }
 
+static json_t *round_costs(const series *samples) {
+    double costs[MOST_BLOCKS];
+    statistics_block_costs(samples, costs);
+    json_t *list = json_array();
+    for (size_t i = 0; i < samples->block_count; i++)
+        list = json_push(list, json_real(costs[i]));
+    return list;
+}
+
+static json_t *describe_run(const workbench *bench, const contest *field) {
+    char now[DB_DATE_SIZE];
+    return json_pack(
+        "{ss ss ss ss s{ss so so} sO s{so so so}}", "label", bench->given->own[OWN_LABEL].text,
+        "created", db_date(0, now), "signature", json_text_at(bench->tuning, "signature"), "device",
+        json_text_at(bench->tuning, "device"), "validators", "autotune", autotune_version(),
+        "device", json_from_text(bench->engine.device.versions), "workload",
+        json_from_text(bench->engine.version), "config", json_object_get(bench->tuning, "config"),
+        "rounds_ms", "baseline", round_costs(&field->samples[BASELINE]), "all_on",
+        round_costs(&field->samples[ALL_ON]), "tuned", round_costs(&field->samples[TUNED]));
+}
+
+static autotune_status store_run(const workbench *bench, const contest *field) {
+    json_t *archive =
+        json_put(db_new_archive(), "measurements", json_pack("[o]", describe_run(bench, field)));
+    if (!archive)
+        return OUT_OF_MEMORY("the measurement");
+    cache_view cache;
+    autotune_status status = cache_create(&cache, bench->given);
+    if (status == AUTOTUNE_OK)
+        status = db_join(cache.file, archive, &(db_changes){0});
+    cache_close(&cache);
+    json_decref(archive);
+    return status == AUTOTUNE_OK ? status : FAIL_WITHIN(status, "%s", "the run was not stored");
+}
+
 static autotune_status compete(workbench *bench, contest *field) {
     TRY(workbench_pinned_trainer(bench, "", &field->trainers[BASELINE]));
     TRY(workbench_pinned_trainer(bench, all_on_pins(&bench->engine), &field->trainers[ALL_ON]));
     TRY(run_rounds(bench, field));
-    return report(bench, field);
+    TRY(report(bench, field));
+    return bench->given->own[OWN_LABEL].text ? store_run(bench, field) : AUTOTUNE_OK;
 }
 
 static autotune_status measure(workbench *bench) {
@@ -89,6 +124,13 @@ static autotune_status measure(workbench *bench) {
     autotune_trainer_free(field.trainers[BASELINE]);
     autotune_trainer_free(field.trainers[ALL_ON]);
     return status;
+}
+
+static autotune_status validate(const arguments *given) {
+    const char *label = given->own[OWN_LABEL].text;
+    if (label && !text_is_utf8(label))
+        return INVALID("--label takes text in UTF-8");
+    return workbench_validate(given);
 }
 
 static autotune_status run(const arguments *given) {
@@ -105,7 +147,8 @@ const command bench_command = {
     .example = "bench mlp --threads 2",
     .flags = TUNING_FLAGS,
     .supervised = true,
-    .validate = workbench_validate,
-    .own = {[OWN_SECONDS] = {"--seconds", "SECONDS", "how long to measure (default: 5)", SECONDS}},
+    .validate = validate,
+    .own = {[OWN_SECONDS] = {"--seconds", "SECONDS", "how long to measure (default: 5)", SECONDS},
+            [OWN_LABEL] = {"--label", "LABEL", "store the times, for 'autotune-db compare'", TEXT}},
     .run = run,
 };

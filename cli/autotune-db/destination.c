@@ -1,0 +1,71 @@
+#include "cli/autotune-db/destination.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool write_file(const char *path, const char *mode, const char *text, size_t size) {
+    FILE *file = fopen(path, mode);
+    if (!file)
+        return false;
+    bool written = fwrite(text, 1, size, file) == size;
+    return fclose(file) == 0 && written;
+}
+
+/* `old` is the file that is there, or NULL. */
+static bool replace_file(const char *path, const struct stat *old, const char *text, size_t size) {
+    char *target = old ? realpath(path, NULL) : strdup(path);
+    char *draft = NULL;
+    if (!target || asprintf(&draft, "%s.%ld.partial", target, (long)getpid()) < 0) {
+        free(target);
+        return false;
+    }
+    bool done = write_file(draft, "wx", text, size) &&
+                (!old || chmod(draft, old->st_mode & 0777) == 0) && rename(draft, target) == 0;
+    int cause = errno;
+    if (!done)
+        unlink(draft);
+    free(draft);
+    free(target);
+    errno = cause;
+    return done;
+}
+
+static bool is_database(const char *path) {
+    char start[sizeof "SQLite format 3"];
+    return text_read_line(path, start, sizeof start) && strcmp(start, "SQLite format 3") == 0;
+}
+
+static autotune_status save(const char *path, const char *text, size_t size) {
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    bool in_place = exists && (!S_ISREG(old.st_mode) || strncmp(path, "/dev/", 5) == 0);
+    if (exists && !in_place && is_database(path))
+        return INVALID("%s is a database, and would be lost; name another file", path);
+    bool saved = in_place ? write_file(path, "a", text, size)
+                          : replace_file(path, exists ? &old : NULL, text, size);
+    return saved ? AUTOTUNE_OK : FAIL(AUTOTUNE_ERROR_IO, "%s: %s", path, strerror(errno));
+}
+
+autotune_status deliver(const char *path, result_writer *write, const cache_view *cache,
+                        const arguments *given) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return OUT_OF_MEMORY("the output");
+    autotune_status status = write(out, cache, given);
+    bool whole = !ferror(out);
+    if ((fclose(out) != 0 || !whole) && status == AUTOTUNE_OK)
+        status = OUT_OF_MEMORY("the output");
+    if (status == AUTOTUNE_OK && path && strcmp(path, "-") != 0)
+        status = save(path, text, size);
+    else if (status == AUTOTUNE_OK)
+        fwrite(text, 1, size, stdout);
+    free(text);
+    return status;
+}

@@ -1,0 +1,25 @@
+/* explanation.h - why an entry's winner won, worked out from its trials. docs/autotune-db.md
+ * describes the JSON. */
+#ifndef CLI_EXPLANATION_H
+#define CLI_EXPLANATION_H
+
+#include "cli/cache.h"
+
+/* Whether it passed its check and has a time. */
+bool is_timed(const json_t *trial);
+
+/* Gives each entry `stale`, `contributions` and `step_parts`. With `keep_trials`, its `trials`
+ * become the list in place of the count. */
+autotune_status explain_entries(const cache_view *cache, json_t *entries, bool keep_trials);
+
+/* contributions.c: gives an entry `contributions`, one for each knob that the winner changed. */
+autotune_status explain_knobs(json_t *entry, const json_t *trials);
+const char *describe_basis(const json_t *contribution);
+/* What is left of the entry's speedup once all of those are divided out. */
+double unexplained_speedup(const json_t *entry);
+
+/* step_parts.c: gives an entry `step_parts`. `others` has the entries that may be its ops'. */
+autotune_status explain_step(const cache_view *cache, json_t *entry, const json_t *trials,
+                             const json_t *others);
+
+#endif
