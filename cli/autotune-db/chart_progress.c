@@ -46,9 +46,10 @@ static void draw_axes(FILE *out, frame area) {
     }
     fprintf(out, "<path class=\"grid\" d=\"M%d %dV%dH%d\" fill=\"none\"/>\n", LEFT, TOP, BOTTOM,
             RIGHT);
-    for (int quarter = 0; quarter <= 4; quarter++)
-        fprintf(out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%.3g s</text>\n",
-                x_of(area, area.seconds * quarter / 4), BOTTOM + 20, area.seconds * quarter / 4);
+    double step = round_step(area.seconds / MOST_TICKS);
+    for (int i = 0; i <= MOST_TICKS && i * step <= area.seconds; i++)
+        fprintf(out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%g s</text>\n",
+                x_of(area, i * step), BOTTOM + 20, i * step);
 }
 
 static void draw_best(FILE *out, frame area, const json_t *trials) {

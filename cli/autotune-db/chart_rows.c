@@ -86,6 +86,8 @@ void chart_contributions(FILE *out, const json_t *entry) {
             "<h3>What each knob gave</h3>\n<p>These leave %.3fx of the speedup to knobs that "
             "overlap or work together, and to noise.</p>\n",
             unexplained_speedup(entry));
+    if (doubt_about_contributions(entry))
+        html_element(out, "p class=\"warning\"", doubt_about_contributions(entry));
     html_begin_table(out, "Knob|From|To|Known from|>Gave|");
     for (size_t i = 0; i < json_array_size(contributions); i++) {
         const json_t *each = json_array_get(contributions, i);

@@ -176,6 +176,17 @@ const char *describe_basis(const json_t *contribution) {
                                                        : "a fit to all trials, so an estimate";
 }
 
+const char *doubt_about_contributions(const json_t *entry) {
+    static const double tolerable = 1.1;
+    const json_t *interval = json_object_get(entry, "speedup_ci");
+    const json_t *fastest = json_array_get(json_object_get(entry, "finalists"), 0);
+    bool wide = json_number_value(json_array_get(interval, 1)) >
+                tolerable * json_number_value(json_array_get(interval, 0));
+    return wide || json_number_at(fastest, "speedup") > tolerable * json_number_at(entry, "speedup")
+               ? "The timings were noisy, by over 10%, so these figures are rough."
+               : NULL;
+}
+
 double unexplained_speedup(const json_t *entry) {
     const json_t *list = json_object_get(entry, "contributions");
     double rest = json_number_at(entry, "speedup");

@@ -15,6 +15,8 @@ autotune_status explain_entries(const cache_view *cache, json_t *entries, bool k
 /* contributions.c: gives an entry `contributions`, one for each knob that the winner changed. */
 autotune_status explain_knobs(json_t *entry, const json_t *trials);
 const char *describe_basis(const json_t *contribution);
+/* Why the contributions should not be read closely, or NULL. */
+const char *doubt_about_contributions(const json_t *entry);
 /* What is left of the entry's speedup once all of those are divided out. */
 double unexplained_speedup(const json_t *entry);
 

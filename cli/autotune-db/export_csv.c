@@ -22,7 +22,6 @@ static bool starts_formula(const char *text) {
     return *text && strchr("=+-@", *text) && !text_to_real(text, &number);
 }
 
-/* Always in quotes, so that no choice of separator can split it into a formula. */
 static void put_text(FILE *out, const char *text) {
     fputs(starts_formula(text) ? "\"'" : "\"", out);
     put_quoted(out, text);
@@ -39,7 +38,7 @@ static void put_pairs(FILE *out, const json_t *pairs) {
         put_quoted(out, key);
         fputc('=', out);
         put_quoted(out, json_text_at(pairs, key));
-        gap = "; ";
+        gap = " ";
     }
     fputc('"', out);
 }

@@ -31,7 +31,7 @@ static const char style[] =
     ".grid{stroke:var(--line)}.zero{stroke:var(--soft);stroke-dasharray:3 3}\n"
     ".range{stroke:var(--mark);stroke-width:2}.trial{opacity:.55}.winner{fill:var(--win)}\n"
     ".best{fill:none;stroke:var(--win);stroke-width:2}.rejected{stroke:var(--bad);stroke-width:2}\n"
-    "tr.winner td{font-weight:600}\n";
+    "tr.winner td{font-weight:600}tr td[rowspan]{font-weight:400;vertical-align:top}\n";
 
 void html_begin_page(FILE *out) {
     fprintf(out,
@@ -119,8 +119,7 @@ double axis_percent(axis self, double value) {
     return 4 + 92 * (log(value) - log(self.low)) / (log(self.high) - log(self.low));
 }
 
-/* The least of 1, 2 and 5 times a power of ten that is not below `least`. */
-static double round_step(double least) {
+double round_step(double least) {
     double power = pow(10, floor(log10(least)));
     return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
 }

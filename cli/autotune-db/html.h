@@ -27,6 +27,8 @@ typedef struct axis {
 void axis_include(axis *self, double value);
 /* From 0 to 100, with a margin at each end. */
 double axis_percent(axis self, double value);
+/* The least of 1, 2 and 5 times a power of ten that is not below `least`. */
+double round_step(double least);
 enum { MOST_TICKS = 8 };
 /* Round values within it. */
 size_t axis_ticks(axis self, double ticks[MOST_TICKS]);

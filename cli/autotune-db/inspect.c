@@ -145,7 +145,10 @@ static autotune_status print_contributions(const json_t *entry) {
         table_add(&list, "knobs that overlap or work together, and noise");
     }
     putchar('\n');
-    return table_finish(&list);
+    TRY(table_finish(&list));
+    if (doubt_about_contributions(entry))
+        puts(doubt_about_contributions(entry));
+    return AUTOTUNE_OK;
 }
 
 static autotune_status print_parts(const json_t *parts) {
