@@ -38,7 +38,12 @@ static autotune_status add_executables(db *self, int64_t id, const json_t *entry
 }
 
 static autotune_status add_entry(db *self, const json_t *entry) {
-    TRY(sql_insert(self, "entries", without(without(json_shallow_copy(entry), "trials"), "executables")));
+    /* Lookups compare validators as text, and a search writes them in this order. */
+    char *validators =
+        json_to_text(json_object_get(entry, "validators"), JSON_COMPACT | JSON_SORT_KEYS);
+    json_t *columns = json_put(json_shallow_copy(entry), "validators", json_string(validators));
+    free(validators);
+    TRY(sql_insert(self, "entries", without(without(columns, "trials"), "executables")));
     int64_t id = sqlite3_last_insert_rowid(self->handle);
     const json_t *trials = json_object_get(entry, "trials");
     for (size_t i = 0; i < json_array_size(trials); i++) {

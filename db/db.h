@@ -33,6 +33,8 @@ autotune_status db_open_scratch(db **opened);
 void db_close(db *self);
 bool db_is_writable(db *self);
 
+/* Whether a file starts as any SQLite database does. */
+bool db_is_sqlite(const char *path);
 /* Whether a file that db_open() refused is damaged, and not just locked, newer or another's. */
 bool db_is_corrupt(const char *path);
 /* An array of sentences; empty if all is well. */

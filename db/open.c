@@ -104,6 +104,14 @@ autotune_status db_open_scratch(db **opened) {
     return schema_prepare(self, true, &blank);
 }
 
+bool db_is_sqlite(const char *path) {
+    static const char mark[] = "SQLite format 3";
+    char start[sizeof mark];
+    struct stat found; /* reading a pipe would use it up */
+    return stat(path, &found) == 0 && S_ISREG(found.st_mode) &&
+           text_read_line(path, start, sizeof start) && strcmp(start, mark) == 0;
+}
+
 bool db_is_corrupt(const char *path) {
     kept_error why = {0};
     error_keep(&why, AUTOTUNE_ERROR_IO);

@@ -1,5 +1,6 @@
 #include "formats/results_file.h"
 
+#include "base/array.h"
 #include "base/error.h"
 #include "formats/foreign.h"
 #include "formats/json_file.h"
@@ -89,7 +90,22 @@ static autotune_status take_json(results_file *self, json_t *root) {
     return self->hints ? AUTOTUNE_OK : OUT_OF_MEMORY("a hint");
 }
 
-static autotune_status read_json(results_file *self, const char *path, const char *text) {
+/* Python writes NaN and Infinity, which JSON lacks. Each becomes a string of the same length: as a
+ * time that means a failure, and among the metrics that we skip it does no harm. */
+static void quote_non_finite(char *text) {
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    bool quoted = false;
+    for (char *at = text; *at; at++) {
+        for (size_t i = 0; i < COUNT_OF(words) && !quoted && strchr("NI-", *at); i++)
+            if (strncmp(at, words[i], strlen(words[i])) == 0)
+                at[0] = at[strlen(words[i]) - 1] = '"';
+        quoted ^= *at == '"';
+        at += quoted && at[0] == '\\' && at[1];
+    }
+}
+
+static autotune_status read_json(results_file *self, const char *path, char *text) {
+    quote_non_finite(text);
     json_t *root = NULL;
     autotune_status status = json_file_parse(path, text, &root);
     if (status == AUTOTUNE_ERROR_INVALID)
@@ -107,7 +123,9 @@ autotune_status results_file_read(results_file *self, const char *path) {
         return OUT_OF_MEMORY(path);
     char *text = NULL;
     TRY(text_file_read(path, "JSON or CSV", &text));
-    bool is_json = strchr("{[/", text[strspn(text, " \t\r\n")]) != NULL;
+    const char *extension = strrchr(path, '.');
+    bool is_json = strchr("{[/", text[strspn(text, " \t\r\n")]) ||
+                   (extension && strcasecmp(extension, ".json") == 0 && strchr(text, '{'));
     autotune_status status = is_json ? read_json(self, path, text) : read_tunableop(self, path);
     free(text);
     return status;

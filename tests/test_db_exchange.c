@@ -54,6 +54,16 @@ Test(db_exchange, an_imported_entry_of_ours_is_an_answer) {
     cr_expect_eq(t->steps, 0);
 }
 
+Test(db_exchange, a_retune_replaces_an_entry_whose_validators_came_in_another_order) {
+    plant_entry("far.db", "toy");
+    run_sql("far.db", "UPDATE entries SET validators = json_insert(json_remove(validators, "
+                      "'$.device'), '$.device', '')");
+    run(DB "merge far.db", 0);
+    setenv("AUTOTUNE_MODE", "retune", 1);
+    plant_entry(NULL, "toy");
+    cr_expect_eq(json_array_size(stored_entries()), 1);
+}
+
 Test(db_exchange, a_bad_record_is_named_and_nothing_changes) {
     static const struct {
         const char *from, *to, *words;
@@ -146,6 +156,7 @@ Test(db_exchange, merging_again_or_in_another_order_changes_nothing) {
     EXPECT_CONTAINS(run(DB "merge 2.db 1.db cache.db", 0).out, "0 added, 0 replaced");
     write_text("notes", "not a cache");
     run(DB "merge 3.db notes", 1);
+    EXPECT_CONTAINS(run(DB "import 3.db", 1).err, "'autotune-db merge' reads");
     EXPECT_CONTAINS(run(DB "merge 3.db absent.db", 1).err, "absent.db: there is no cache");
     cr_expect_arr_eq(read_file(CACHE_FILE, NULL), before, size);
 }

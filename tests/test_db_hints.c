@@ -12,9 +12,10 @@ TestSuite(db_hints, SANDBOXED);
 #define T4_TIME(ms) "\"measurements\": [{\"name\": \"time\", \"value\": " ms "}]"
 #define T4_FILE(results) "{\"results\": [" results "]}"
 #define KERNEL_TUNER_START                                                                         \
-    "{\"device_name\": \"Big One\", \"kernel_name\": \"k\", \"tune_params_keys\": [\"a\", \"b\"]," \
+    "{\"device_name\": \"Big One\", \"kernel_name\": \"\\\"NaN\", \"tune_params_keys\": [\"a\", "  \
+    "\"b\"],"                                                                                      \
     "\n\"cache\": {\n\"1,1\": {\"a\": 1, \"b\": 1, \"time\": 9},"                                  \
-    "\n\"17,13\": {\"a\": 17, \"b\": 13, \"time\": 2, \"GFLOP/s\": 5},"                            \
+    "\n\"17,13\": {\"a\": 17, \"b\": 13, \"time\": 2, \"GFLOP/s\": -Infinity},"                    \
     "\n\"2,2\": {\"a\": 2, \"b\": 2, \"time\": \"RuntimeFailedConfig\"},"                          \
     "\n\"3,3\": {\"a\": 3, \"b\": 3, \"time\": 1e20}"
 
@@ -83,7 +84,7 @@ Test(db_hints, a_hint_is_checked_like_any_other_candidate) {
 Test(db_hints, what_failed_there_or_is_not_offered_here_does_not_go_first) {
     import_text("{\"tune_params_keys\": [\"a\", \"b\"], \"cache\": {"
                 "\"1\": {\"a\": 99, \"b\": 5, \"time\": 1},"
-                "\"2\": {\"a\": 6, \"b\": 6, \"time\": \"InvalidConfig\"},"
+                "\"2\": {\"a\": 6, \"b\": 6, \"time\": NaN},"
                 "\"3\": {\"a\": 17, \"b\": true, \"time\": 3}}}");
     /* Its name would put it first, but most of its knobs are not ours. */
     import_text("{\"kernel_name\": \"toy\", \"tune_params_keys\": [\"a\", \"x\", \"y\"], "
@@ -116,11 +117,11 @@ Test(db_hints, a_kernel_tuner_cache_reads_the_same_unclosed_or_saved_on_windows)
     import_text(KERNEL_TUNER_START ",\n");
     import_text("\xEF\xBB\xBF\r\n" KERNEL_TUNER_START "\r\n}\r\n}\r\n");
     json_t *hint = only_hint();
-    cr_expect_str_eq(json_text_at(hint, "name"), "k");
+    cr_expect_str_eq(json_text_at(hint, "name"), "\"NaN");
     cr_expect_eq(json_object_size(json_object_get(item_of(hint, "results", 1), "config")), 2);
     for (size_t i = 0; i < 4; i++)
         cr_expect_eq(json_is_true(json_object_get(item_of(hint, "results", i), "failed")), i >= 2);
-    EXPECT_CONTAINS(run(DB "inspect --hints", 0).out, "kernel-tuner        4  k    Big One");
+    EXPECT_CONTAINS(run(DB "inspect --hints", 0).out, "kernel-tuner        4  \"NaN  Big One");
     EXPECT_CONTAINS(run(DB "prune --hints --device big", 0).out, "removed 1 of the hints");
 }
 

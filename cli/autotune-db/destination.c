@@ -1,7 +1,6 @@
 #include "cli/autotune-db/destination.h"
 
 #include "base/error.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <string.h>
@@ -35,16 +34,11 @@ static bool replace_file(const char *path, const struct stat *old, const char *t
     return done;
 }
 
-static bool is_database(const char *path) {
-    char start[sizeof "SQLite format 3"];
-    return text_read_line(path, start, sizeof start) && strcmp(start, "SQLite format 3") == 0;
-}
-
 static autotune_status save(const char *path, const char *text, size_t size) {
     struct stat old;
     bool exists = stat(path, &old) == 0;
     bool in_place = exists && (!S_ISREG(old.st_mode) || strncmp(path, "/dev/", 5) == 0);
-    if (exists && !in_place && is_database(path))
+    if (db_is_sqlite(path))
         return INVALID("%s is a database, and would be lost; name another file", path);
     bool saved = in_place ? write_file(path, "a", text, size)
                           : replace_file(path, exists ? &old : NULL, text, size);

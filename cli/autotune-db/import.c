@@ -18,6 +18,8 @@ static autotune_status make_archive(const results_file *file, json_t *summary, j
 }
 
 static autotune_status read_file(const char *path, json_t *summary, json_t **archive) {
+    if (db_is_sqlite(path))
+        return INVALID("%s is a database; 'autotune-db merge' reads another cache", path);
     results_file file;
     autotune_status status = results_file_read(&file, path);
     if (status == AUTOTUNE_OK)
