@@ -135,6 +135,13 @@ typedef struct autotune_workload {
      * which share this one's budget and cache. The baseline's value stays in the running. */
     const char *(*shortlist)(void *user, const char *knob);
     const autotune_comm *comm; /* every rank calls, and all search in lockstep */
+    /* Told of the next few candidates, at most `prepare_count`, to compile them side by side.
+     * Nothing is timed until it returns. `apply` may still be given any other configuration. */
+    void (*prepare)(void *user, const autotune_config *const *configs, size_t count);
+    size_t prepare_count;
+    /* Holds the buffers to a known answer, after a check's first step from the saved state.
+     * Not 0: the configuration is wrong. */
+    int (*verify)(void *user);
 } autotune_workload;
 
 typedef enum autotune_mode {

@@ -18,6 +18,11 @@ static autotune_status run_to(runner *run, const schedule *plan, size_t checkpoi
     return runner_checked_step(run);
 }
 
+/* A known answer is that of one step from the trainer's own state. */
+static autotune_status verify_answer(const reference *self, runner *run, size_t checkpoint) {
+    return checkpoint == 0 && self->start == &run->saved ? runner_verify(run) : AUTOTUNE_OK;
+}
+
 /* `like` is the first checkpoint's outputs, or NULL while they are being recorded. */
 static autotune_status verify_outputs(const buffer_set *live, const buffer_set *like) {
     for (size_t i = 0; i < live->count; i++)
@@ -89,6 +94,8 @@ autotune_status reference_record(reference *self, runner *run, const buffer_set 
         autotune_status status = run_to(run, &plan, c);
         if (status == AUTOTUNE_OK)
             status = team_outcome(&run->team, keep_checkpoint(self, run, c));
+        if (status == AUTOTUNE_OK)
+            status = verify_answer(self, run, c);
         if (status != AUTOTUNE_OK)
             return FAIL_WITHIN(status, "step %d", plan.steps[c]);
     }
@@ -144,6 +151,11 @@ autotune_status reference_compare(const reference *self, runner *run, const json
             &run->team, verify_outputs(&run->list.outputs, &self->outputs[0]) != AUTOTUNE_OK);
         if (*unlike)
             break;
+        autotune_status status = probe ? AUTOTUNE_OK : verify_answer(self, run, c);
+        *unlike = status == AUTOTUNE_ERROR_WORKLOAD && !run->timed_out;
+        if (*unlike)
+            break;
+        TRY(status);
         size_t row = c * self->width;
         TRY(measure_checkpoint(self->expected + row, run, before, differences + row));
     }

@@ -58,10 +58,14 @@ autotune_status search_make_result(const search *self, const char *source, const
         "check_note", "checked_steps", 0, "finalists", "strategy", "peak_bytes");
     json_object_update_existing(object, (json_t *)entry);
     json_int_t inherited = 0;
-    for (size_t i = 0; i < self->trial_count; i++)
+    json_int_t rejected = 0;
+    for (size_t i = 0; i < self->trial_count; i++) {
         inherited += self->trials[i].inherited;
+        rejected += trial_is_rejected(&self->trials[i]);
+    }
     object = json_put(object, "trials", json_integer((json_int_t)self->trial_count - inherited));
     object = json_put(object, "inherited_trials", json_integer(inherited));
+    object = json_put(object, "rejected_trials", json_integer(rejected));
     object = json_put(object, "search_s", json_real(runner_clock(&self->run)));
     char *json = json_to_text(object, JSON_STYLE);
     json_decref(object);

@@ -113,6 +113,21 @@ autotune_status runner_apply(runner *self, const json_t *config) {
     return callback_outcome(self, "apply", code);
 }
 
+autotune_status runner_prepare(runner *self, const json_t *configs) {
+    runner_limit_time(self, 0);
+    TRY(permit_callback(self));
+    guard_blame(&self->guard, NULL);
+    autotune_config handles[MOST_PREPARED];
+    const autotune_config *list[MOST_PREPARED];
+    size_t count = json_array_size(configs);
+    for (size_t i = 0; i < count; i++) {
+        handles[i] = (autotune_config){json_array_get(configs, i)};
+        list[i] = &handles[i];
+    }
+    self->work.prepare(self->work.user, list, count);
+    return team_meet(&self->team);
+}
+
 /* A failed `apply` may leave pointers dangling, and only another `apply` may follow it. */
 static autotune_status list_safely(runner *self) {
     if (self->apply_failed) {
@@ -158,6 +173,13 @@ static autotune_status fill_written_buffers(runner *self, int byte) {
 autotune_status runner_step(runner *self) {
     TRY(permit_callback(self));
     return callback_outcome(self, "step", self->work.step(self->work.user));
+}
+
+autotune_status runner_verify(runner *self) {
+    if (!self->work.verify)
+        return AUTOTUNE_OK;
+    TRY(permit_callback(self));
+    return callback_outcome(self, "verify", self->work.verify(self->work.user));
 }
 
 void runner_watch(runner *self) {

@@ -12,7 +12,7 @@
 #include "tuner/guard.h"
 #include "tuner/team.h"
 
-enum { WATCHED_STEPS = 3 };
+enum { WATCHED_STEPS = 3, MOST_PREPARED = 64 };
 
 /* What the first checked steps since runner_watch() took. */
 typedef struct watch {
@@ -62,11 +62,17 @@ autotune_status runner_save(runner *self);
 /* Applies a configuration, leaving state as it is. */
 autotune_status runner_apply(runner *self, const json_t *config);
 
+/* Tells the workload of candidates to come, as an array of up to MOST_PREPARED. */
+autotune_status runner_prepare(runner *self, const json_t *configs);
+
 /* Restores a snapshot of the state, applies a configuration and lists the buffers. */
 autotune_status runner_start(runner *self, const buffer_set *state, const json_t *config);
 
 /* Fills outputs and scratch with NaN, runs one step, and lists the buffers. */
 autotune_status runner_checked_step(runner *self);
+
+/* Asks the workload, if it knows the answer, whether the step has given it. */
+autotune_status runner_verify(runner *self);
 
 /* Starts a new `watch`. */
 void runner_watch(runner *self);

@@ -146,18 +146,57 @@ static size_t affordable_trials(const search *self, const tally *run) {
     return spare > each ? (size_t)fmin(spare / each, 1e15) : 0;
 }
 
+size_t search_batch_size(const search *self) {
+    const autotune_workload *work = &self->run.work;
+    return work->prepare ? size_min(size_max(work->prepare_count, 1), MOST_PREPARED) : 1;
+}
+
+/* Proposals wait at the end of the history, with no cost, until they become trials. */
+static autotune_status propose_batch(search *self, int *point) {
+    strategy *chooser = &self->chooser;
+    for (size_t i = 0; i < search_batch_size(self); i++) {
+        bool found = false;
+        TRY(strategy_propose(chooser, point, &found));
+        found = found && !strategy_has_stalled(chooser);
+        self->cut_short |= found && chooser->affordable == 0 && i == 0;
+        if (!found || chooser->affordable == 0)
+            break;
+        TRY(history_add(&chooser->past, point, NAN));
+        chooser->affordable--;
+    }
+    return AUTOTUNE_OK;
+}
+
+static autotune_status prepare_batch(search *self, size_t first) {
+    const point_set *points = &self->chooser.past.points;
+    if (!self->run.work.prepare || first == points->count)
+        return AUTOTUNE_OK;
+    json_t *configs = json_array();
+    for (size_t i = first; i < points->count; i++)
+        configs = json_push(configs, point_to_json(self->space, point_set_at(points, i)));
+    search_keep_seconds(self, search_confirmation_seconds(self, true));
+    autotune_status status =
+        configs ? runner_prepare(&self->run, configs) : OUT_OF_MEMORY("a trial");
+    json_decref(configs);
+    return search_absorb_deadline(self, status);
+}
+
 static autotune_status try_proposals(search *self, int *point) {
+    const point_set *proposed = &self->chooser.past.points;
+    size_t next = proposed->count;
     for (tally run = {0};; run.count++) {
         TRY(search_report(self, "search"));
         if (run.count == 1)
             run.second_began = runner_clock(&self->run);
-        self->chooser.affordable = affordable_trials(self, &run);
-        bool found = false;
-        TRY(strategy_propose(&self->chooser, point, &found));
-        found = found && !strategy_has_stalled(&self->chooser);
-        self->cut_short |= found && self->chooser.affordable == 0;
-        if (!found || self->chooser.affordable == 0)
+        size_t affordable = self->chooser.affordable = affordable_trials(self, &run);
+        if (next == proposed->count) {
+            TRY(propose_batch(self, point));
+            TRY(prepare_batch(self, next));
+        }
+        self->cut_short |= next < proposed->count && affordable == 0;
+        if (next == proposed->count || affordable == 0)
             return AUTOTUNE_OK;
+        point_copy(self->space, point, point_set_at(proposed, next++));
         TRY(search_add_trial(self, point));
         TRY(run_trial(self, self->trial_count - 1, false));
     }

@@ -151,6 +151,9 @@ autotune_status search_load_priors(search *self, int64_t resumed);
 
 autotune_status search_add_trial(search *self, const int *point);
 
+/* How many candidates are proposed at once. */
+size_t search_batch_size(const search *self);
+
 /* Records the reference, unless it has been already. */
 autotune_status search_open_checker(search *self);
 autotune_status search_run_baseline(search *self);

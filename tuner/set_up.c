@@ -56,6 +56,8 @@ static autotune_status require_like_ranks(search *self) {
                                 settings->memory_limit_bytes,
                                 self->run.list.state.count > 0,
                                 self->run.work.shortlist != NULL,
+                                self->run.work.verify != NULL,
+                                self->run.work.prepare ? search_batch_size(self) : 0,
                                 self->enclosing != NULL};
     hash_bytes(&sum, numbers, sizeof numbers);
     hash_text(&sum, self->strategy_kind->name);

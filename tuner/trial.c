@@ -8,6 +8,11 @@ bool trial_is_sound(const trial *self) {
     return self->status >= TRIAL_OK && self->status <= TRIAL_WINNER;
 }
 
+bool trial_is_rejected(const trial *self) {
+    return (self->status >= TRIAL_WRONG && self->status <= TRIAL_TOO_LARGE) ||
+           self->status == TRIAL_CRASHED;
+}
+
 void trial_conclude(trial *self, trial_status status, const char *format, ...) {
     char reason[ERROR_MESSAGE_SIZE];
     va_list arguments;

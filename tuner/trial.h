@@ -52,6 +52,8 @@ typedef struct trial {
 
 /* Whether it passed its check and has a cost. */
 bool trial_is_sound(const trial *self);
+/* Whether it was wrong, could not run, or went over a limit. */
+bool trial_is_rejected(const trial *self);
 
 void trial_conclude(trial *self, trial_status status, const char *format, ...) AUTOTUNE_PRINTF(3);
 /* Keeps as many for each phase as the longest final has. */
