@@ -75,12 +75,16 @@ function(add_objects name)
   target_link_libraries(${name} PUBLIC internal)
 endfunction()
 
-# Both libraries hold a hidden copy of base/ and device/, so that neither exports a private symbol.
+# Both libraries hold a hidden copy of base/, device/ and the expressions of search/, so that
+# neither exports a private symbol.
 list_sources(shared_sources base device)
 list(FILTER shared_sources EXCLUDE REGEX "/base/library\\.c$")
-add_objects(shared_objects ${shared_sources})
+set(expression_sources lexer.c parser.c evaluate.c value.c)
+list(TRANSFORM expression_sources PREPEND ${PROJECT_SOURCE_DIR}/search/)
+add_objects(shared_objects ${shared_sources} ${expression_sources})
 
 list_sources(core_sources search db profiler tuner)
+list(REMOVE_ITEM core_sources ${expression_sources})
 add_objects(core_objects ${core_sources} base/library.c)
 set_source_files_properties(base/library.c PROPERTIES
                             COMPILE_DEFINITIONS AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")
@@ -96,13 +100,13 @@ function(generate name script)
   set(model_sources ${model_sources} ${output} PARENT_SCOPE)
 endfunction()
 
-list_sources(model_sources formats kernels kernels/cpu ops model)
+list_sources(model_sources formats kernels kernels/cpu ops ops/user_kernel model)
 generate(kernel_sources.h hash_sources.cmake kernels/*.[ch] kernels/*.cu kernels/*.cuh model/*.[ch])
 if(CUDA_MAJOR)
   generate(embedded_files.c embed.cmake kernels/*.cu kernels/*.cuh kernels/control.h)
 endif()
 add_objects(model_objects ${model_sources})
-target_link_libraries(model_objects PUBLIC OpenMP::OpenMP_C lib::dnnl lib::z)
+target_link_libraries(model_objects PUBLIC OpenMP::OpenMP_C lib::dnnl lib::z ${CMAKE_DL_LIBS})
 set(model_parts model_objects)
 
 list_sources(vector_sources kernels/cpu/vector)

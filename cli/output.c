@@ -26,6 +26,21 @@ void print_field(const char *label, const char *format, ...) {
     printf("%-12s %s\n", label, value);
 }
 
+void print_source(const json_t *result) {
+    const char *source = json_text_at(result, "source");
+    double id = json_number_at(result, "id");
+    if (strcmp(source, "search") == 0)
+        print_field("source",
+                    id > 0 ? "search: %.0f trials in %.3g s, stored as entry %.0f"
+                           : "search: %.0f trials in %.3g s, not stored",
+                    json_number_at(result, "trials"), json_number_at(result, "search_s"), id);
+    else if (strcmp(source, "cache") == 0)
+        print_field("source", "cache: entry %.0f, in %.3g ms", id,
+                    1e3 * json_number_at(result, "search_s"));
+    else
+        print_field("source", "baseline: not tuned");
+}
+
 static void print_gain(const json_t *verdict) {
     const json_t *interval = json_object_get(verdict, "speedup_ci");
     double baseline_ms = json_number_at(verdict, "baseline_ms");

@@ -13,6 +13,9 @@ autotune_status print_json(const json_t *value);
 /* One line of a report: a label, and its value in a column. */
 void print_field(const char *label, const char *format, ...) AUTOTUNE_PRINTF(2);
 
+/* Where a result came from: a search, the cache or neither. */
+void print_source(const json_t *result);
+
 /* What a search found, from its result or its entry. */
 void print_verdict(const json_t *verdict);
 

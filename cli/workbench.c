@@ -6,8 +6,6 @@
 #include "cli/progress.h"
 #include "ops/tune_op.h"
 
-#include <string.h>
-
 autotune_status workbench_validate(const arguments *given) {
     const builtin_model *model = NULL;
     return builtin_find(given->operand, &model);
@@ -81,19 +79,8 @@ autotune_status workbench_run(const arguments *given, autotune_status (*use)(wor
 
 void workbench_print_tuning(const workbench *self) {
     const json_t *tuning = self->tuning;
-    const char *source = json_text_at(tuning, "source");
-    double id = json_number_at(tuning, "id");
     print_field("model", "%s", json_text_at(tuning, "signature"));
     print_field("device", "%s", json_text_at(tuning, "device"));
-    if (strcmp(source, "search") == 0)
-        print_field("source",
-                    id > 0 ? "search: %.0f trials in %.3g s, stored as entry %.0f"
-                           : "search: %.0f trials in %.3g s, not stored",
-                    json_number_at(tuning, "trials"), json_number_at(tuning, "search_s"), id);
-    else if (strcmp(source, "cache") == 0)
-        print_field("source", "cache: entry %.0f, in %.3g ms", id,
-                    1e3 * json_number_at(tuning, "search_s"));
-    else
-        print_field("source", "baseline: not tuned");
+    print_source(tuning);
     print_verdict(tuning);
 }

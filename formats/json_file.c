@@ -49,7 +49,7 @@ autotune_status json_file_read(const char *path, json_t **root) {
     return status;
 }
 
-static bool spells(const char *written, const char *key) {
+bool json_key_spells(const char *written, const char *key) {
     size_t length = strlen(key);
     written += strspn(written, " ");
     return strncasecmp(written, key, length) == 0 &&
@@ -62,7 +62,7 @@ json_t *json_member(const json_t *object, const char *key) {
     json_t *value = NULL;
     if (!found) {
         json_object_foreach((json_t *)object, written, value) {
-            found = !found && spells(written, key) ? value : found;
+            found = !found && json_key_spells(written, key) ? value : found;
         }
     }
     return json_is_null(found) ? NULL : found;

@@ -117,9 +117,13 @@ static autotune_status evaluate(const scope *s, int index, value *result) {
     return evaluate_rest(s, node, result);
 }
 
+autotune_status expression_evaluate(const expression *self, const value *knobs, value *result) {
+    return evaluate(&(scope){self->nodes, knobs}, self->root, result);
+}
+
 autotune_status expression_holds(const expression *self, const value *knobs, bool *holds) {
     value result;
-    TRY(evaluate(&(scope){self->nodes, knobs}, self->root, &result));
+    TRY(expression_evaluate(self, knobs, &result));
     *holds = value_is_true(result);
     return AUTOTUNE_OK;
 }

@@ -44,6 +44,7 @@ autotune_status expression_parse(expression *self, const char *source);
 void expression_free(expression *self);
 
 /* `knobs` holds a value for each node's `knob`. */
+autotune_status expression_evaluate(const expression *self, const value *knobs, value *result);
 autotune_status expression_holds(const expression *self, const value *knobs, bool *holds);
 
 #endif

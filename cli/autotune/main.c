@@ -1,16 +1,12 @@
 #include "cli/command.h"
 
 extern const command search_command, train_command, bench_command, replay_command, run_command,
-    doctor_command;
+    doctor_command, kernel_command;
 
 int main(int argc, char **argv) {
-    static const command *const commands[] = {&search_command,
-                                              &train_command,
-                                              &bench_command,
-                                              &replay_command,
-                                              &run_command,
-                                              &doctor_command,
-                                              NULL};
+    static const command *const commands[] = {
+        &search_command, &train_command, &bench_command,  &replay_command,
+        &kernel_command, &run_command,   &doctor_command, NULL};
     static const application program = {
         "autotune", "makes a training step as fast as measurement can make it", commands};
     return application_main(&program, argc, argv);

@@ -20,7 +20,7 @@
     X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize)                      \
     X(cuEventElapsedTime) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction)             \
     X(cuLaunchKernel) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphDestroy)            \
-    X(cuGraphExecDestroy)
+    X(cuGraphExecDestroy) X(cuModuleGetGlobal) X(cuFuncGetAttribute) X(cuFuncSetAttribute)
 /* clang-format on */
 
 typedef struct driver_functions {

@@ -2,28 +2,34 @@
 #ifndef KERNELS_CUDA_COMPILER_H
 #define KERNELS_CUDA_COMPILER_H
 
-#include "base/hash.h"
+#include "kernels/code_cache.h"
 
 #include <autotune.h>
-#include <stdbool.h>
-
-typedef struct gpu_code {
-    char *bytes; /* a cubin or PTX, with a NUL after it; free it with free() */
-    size_t size;
-} gpu_code;
 
 /* Loads NVRTC to write "NVRTC VERSION". */
 autotune_status compiler_describe(char *text, size_t size);
 
-/* For a compute capability such as 90. A GPU that NVRTC does not know gets PTX for the newest that
- * it does. A kernel that spills registers is an error. */
-autotune_status compiler_compile(const char *source, int capability, gpu_code *code);
+/* A cubin, for a compute capability such as 90. A GPU that NVRTC does not know gets PTX for the
+ * newest that it does. A kernel that spills registers is an error. */
+autotune_status compiler_compile(const char *source, int capability, compiled_code *code);
 
 /* The same, from the cache if it is there. No fault of the cache is an error. */
-autotune_status compiler_fetch(const char *source, int capability, gpu_code *code);
+autotune_status compiler_fetch(const char *source, int capability, compiled_code *code);
 
-/* cubin_cache.c: files under autotune/cubins in the XDG cache folder. */
-bool cubin_cache_read(const hash *key, gpu_code *code);
-void cubin_cache_write(const hash *key, const gpu_code *code);
+/* A user's source, which may spill. */
+typedef struct foreign_program {
+    const char *text;
+    const char *folder;         /* of the headers beside it */
+    const char *kernel;         /* as C++ names it, such as "ns::sum<float>" */
+    const char *const *options; /* NULL ends them */
+} foreign_program;
+
+/* AUTOTUNE_ERROR_WORKLOAD means that the source or an option is at fault, and `log` says how. Free
+ * the code and the log in any case. */
+autotune_status compiler_compile_foreign(const foreign_program *given, int capability,
+                                         compiled_code *code, char **log);
+
+/* What the driver calls the kernel of a foreign program. */
+const char *compiler_lowered_name(const compiled_code *code);
 
 #endif

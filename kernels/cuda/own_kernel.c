@@ -15,7 +15,7 @@ typedef struct kernel_arguments {
 
 _Static_assert(MOST_OPERANDS == 8, "prelude.cuh must agree");
 
-static autotune_status load(loaded_module *into, const gpu_code *code, const char *name) {
+static autotune_status load(loaded_module *into, const compiled_code *code, const char *name) {
     TRY(DRIVER(cuModuleLoadData, &into->module, code->bytes));
     autotune_status status = DRIVER(cuModuleGetFunction, &into->function, into->module, name);
     if (status != AUTOTUNE_OK)
@@ -29,7 +29,7 @@ static autotune_status add_module(engine *on, const kernel_source *source, hash 
     if (!slot)
         return OUT_OF_MEMORY("a kernel");
     slot->source = key;
-    gpu_code code;
+    compiled_code code;
     autotune_status status =
         compiler_fetch(source->text, ((cuda_context *)on->device.context)->capability, &code);
     if (status == AUTOTUNE_OK)

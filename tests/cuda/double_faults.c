@@ -85,7 +85,7 @@ Test(double_faults, compiled_kernels_are_cached_and_a_bad_cache_does_no_harm) {
     plant("no-compiling,old-gpu");
     EXPECT_ERROR(open_relu(DEFAULT_VARIANT), AUTOTUNE_ERROR_DEVICE, "nvrtcCompileProgram");
 
-    cr_assert(glob("autotune/cubins/*", 0, NULL, &found) == 0 && found.gl_pathc == 1);
+    cr_assert(glob("autotune/code/*", 0, NULL, &found) == 0 && found.gl_pathc == 1);
     char *code = read_file(found.gl_pathv[0], &size);
     code[size / 2] ^= 1;
     write_file(found.gl_pathv[0], code, size);

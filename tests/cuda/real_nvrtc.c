@@ -20,7 +20,7 @@ typedef struct workshop {
 
 static char *compile(const kernel_problem *problem, kernel_style style, int capability) {
     kernel_source source;
-    gpu_code code;
+    compiled_code code;
     EXPECT_OK(source_write(&source, problem, style, H100_MULTIPROCESSORS));
     cr_assert_eq(compiler_compile(keep_memory(source.text), capability, &code), AUTOTUNE_OK,
                  "%s for sm_%d: %s", source.name, capability, autotune_last_error());
@@ -103,7 +103,7 @@ Test(real_nvrtc, spills_and_errors_are_refused_with_their_cause) {
         "    _Pragma(\"unroll\") for (int i = 0; i < 100; i++) kept[i] = data[i];\n"
         "    _Pragma(\"unroll\") for (int i = 0; i < 100; i++) data[i] = kept[99 - i];\n"
         "}\n";
-    gpu_code code;
+    compiled_code code;
     EXPECT_ERROR(compiler_compile(hungry, 90, &code), AUTOTUNE_ERROR_DEVICE, "it spills");
     EXPECT_ERROR(compiler_compile("int x = nonsense;", 90, &code), AUTOTUNE_ERROR_DEVICE,
                  "nonsense");

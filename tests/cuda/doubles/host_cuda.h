@@ -8,9 +8,11 @@
 #undef __device__
 #undef __forceinline__
 #undef __shared__
+#undef __constant__
 #undef __launch_bounds__
 #define __global__
 #define __device__
+#define __constant__ __attribute__((visibility("default")))
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __shared__ static // blocks run one after another
@@ -105,17 +107,33 @@ static inline void ptx_cvt_f32_f16_f_h(float &result, unsigned short half) {
     result = half & 0x8000 ? -result : result;
 }
 
-template <class Parameter> Parameter parameter_of(void (*kernel)(Parameter));
+// What the driver's double needs to know of a kernel. Each parameter lies in whole words.
+template <class... Parameters> struct parameter_list {
+    template <class Kernel, class... Taken>
+    static void call(Kernel kernel, const char *, const Taken &...taken) {
+        kernel(taken...);
+    }
+};
+
+template <class First, class... Rest> struct parameter_list<First, Rest...> {
+    template <class Kernel, class... Taken>
+    static void call(Kernel kernel, const char *given, const Taken &...taken) {
+        First first;
+        __builtin_memcpy(&first, given, sizeof first);
+        parameter_list<Rest...>::call(kernel, given + (sizeof first + 7) / 8 * 8, taken..., first);
+    }
+};
+
+template <auto kernel, class... Parameters>
+constexpr gpu_kernel describe_kernel(void (*)(Parameters...), unsigned threads, const char *name) {
+    return {
+        [](const void *given) { parameter_list<Parameters...>::call(kernel, (const char *)given); },
+        {sizeof(Parameters)...},
+        threads,
+        name};
+}
 
 #define TEXT_OF(word) #word
-#define DESCRIBE_KERNEL(kernel, most_threads)                                                      \
-    typedef decltype(parameter_of(kernel)) kernel_parameter;                                       \
-    struct description {                                                                           \
-        void (*thread)(const void *);                                                              \
-        __SIZE_TYPE__ parameter_size;                                                              \
-        unsigned threads;                                                                          \
-        const char *name;                                                                          \
-    };                                                                                             \
-    extern "C" __attribute__((visibility("default"))) const description kernel_description = {     \
-        [](const void *given) { kernel(*(const kernel_parameter *)given); },                       \
-        sizeof(kernel_parameter), most_threads, TEXT_OF(kernel)};
+#define DESCRIBE_KERNEL(name, most_threads, ...)                                                   \
+    extern "C" __attribute__((visibility("default"))) const gpu_kernel kernel_description =        \
+        describe_kernel<&__VA_ARGS__>(&__VA_ARGS__, most_threads, TEXT_OF(name));

@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 static const int architectures[] = {75, 80, 90, 100};
-enum { ARCHITECTURES = sizeof architectures / sizeof *architectures };
+enum { ARCHITECTURES = sizeof architectures / sizeof *architectures, MOST_WORDS = 128 };
+
+#define LOWERED_NAME "lowered_kernel"
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the header's name */
 struct _nvrtcProgram {
@@ -20,6 +22,7 @@ struct _nvrtcProgram {
     bool spills;
     code_header header;
     char *code, *log;
+    char *expression; /* that names the kernel, or NULL for one of ours */
 };
 
 static FILE *open_in(nvrtcProgram program, const char *name, const char *mode) {
@@ -107,8 +110,42 @@ static bool read_options(code_header *header, int count, const char *const *opti
     return false;
 }
 
+nvrtcResult nvrtcAddNameExpression(nvrtcProgram prog, const char *name_expression) {
+    if (prog->expression || prog->log)
+        return gpu_refuse(CUDA_SUCCESS, "a second or a late name"), NVRTC_ERROR_INVALID_INPUT;
+    prog->expression = strdup(name_expression);
+    return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetLoweredName(nvrtcProgram prog, const char *name_expression,
+                                const char **lowered_name) {
+    if (!prog->code || !prog->expression || strcmp(prog->expression, name_expression) != 0)
+        return NVRTC_ERROR_NAME_EXPRESSION_NOT_VALID;
+    *lowered_name = LOWERED_NAME;
+    return NVRTC_SUCCESS;
+}
+
+static void describe_kernel(nvrtcProgram program) {
+    FILE *file = open_in(program, "generated.cu", "a");
+    if (program->expression)
+        fprintf(file, "DESCRIBE_KERNEL(" LOWERED_NAME ", 1024, %s)\n", program->expression);
+    else
+        fputs("DESCRIBE_KERNEL(NAME, BLOCK, NAME)\n", file);
+    fclose(file);
+}
+
+/* Macros and folders mean the same to the host's compiler. */
+static void pass_on(const char **command, int count, const char *const *options) {
+    size_t used = 0;
+    while (command[used])
+        used++;
+    for (int i = 0; i < count && used + 1 < MOST_WORDS; i++)
+        if (strncmp(options[i], "-D", 2) == 0 || strncmp(options[i], "-I", 2) == 0)
+            command[used++] = options[i];
+}
+
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options) {
-    char *command[] = {COMPILE_FOR_HOST, prog->folder, HOST_COMPILER, HOST_FLAGS, NULL};
+    const char *command[MOST_WORDS] = {COMPILE_FOR_HOST, prog->folder, HOST_COMPILER, HOST_FLAGS};
     pid_t child = 0;
     int status = -1;
     size_t size = 0;
@@ -116,9 +153,11 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
         return gpu_refuse(CUDA_SUCCESS, "no known architecture"), NVRTC_ERROR_INVALID_OPTION;
     if (gpu_has_fault("no-compiling"))
         return NVRTC_ERROR_INTERNAL_ERROR;
-    if (posix_spawn(&child, command[0], NULL, NULL, command, environ) == 0)
+    describe_kernel(prog);
+    pass_on(command, numOptions, options);
+    if (posix_spawn(&child, command[0], NULL, NULL, (char *const *)command, environ) == 0)
         waitpid(child, &status, 0);
-    if (status == 0)
+    if (status == 0 && !prog->expression)
         put_file(prog, "log", prog->spills ? "24 bytes spill stores" : "0 bytes spill stores");
     prog->log = get_file(prog, "log", &size);
     if (status != 0)
@@ -169,6 +208,7 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
     nftw((*prog)->folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);
     free((*prog)->code);
     free((*prog)->log);
+    free((*prog)->expression);
     free(*prog);
     *prog = NULL;
     return NVRTC_SUCCESS;

@@ -10,6 +10,16 @@ typedef struct gpu_index {
     unsigned x, y, z;
 } gpu_index;
 
+enum { MOST_PARAMETERS = 32, MOST_SHARED_BYTES = 100 << 10 };
+
+/* What a compiled kernel exports, as kernel_description. */
+typedef struct gpu_kernel {
+    void (*thread)(const void *parameters);
+    unsigned parameter_sizes[MOST_PARAMETERS + 1]; /* 0 ends them */
+    unsigned most_threads;
+    const char *name;
+} gpu_kernel;
+
 /* Of the thread that is running. */
 extern gpu_index gpu_thread, gpu_block, gpu_block_size, gpu_grid_size;
 

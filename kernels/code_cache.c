@@ -1,6 +1,6 @@
-/* cubin_cache.c - compiled kernels on disk. A file is the code, then a hash of its key and the
+/* code_cache.c - compiled kernels on disk. A file is the code, then a hash of its key and the
  * code, so that a torn or foreign file is a miss and never reaches the driver. */
-#include "kernels/cuda/compiler.h"
+#include "kernels/code_cache.h"
 
 #include "base/path.h"
 
@@ -18,18 +18,18 @@ static char *path_for(const hash *key) {
     char name[2 * HASH_TEXT_SIZE];
     char *path = NULL;
     hash_format(key, digits);
-    snprintf(name, sizeof name, "cubins/%s", digits);
+    snprintf(name, sizeof name, "code/%s", digits);
     path_in_cache_folder(name, &path);
     return path;
 }
 
-static hash seal_of(const hash *key, const gpu_code *code) {
+static hash seal_of(const hash *key, const compiled_code *code) {
     hash seal = *key;
     hash_bytes(&seal, code->bytes, code->size);
     return seal;
 }
 
-static bool read_sealed(FILE *file, const hash *key, gpu_code *code) {
+static bool read_sealed(FILE *file, const hash *key, compiled_code *code) {
     struct stat found;
     hash stored;
     if (fstat(fileno(file), &found) != 0 || found.st_size <= (off_t)sizeof stored ||
@@ -44,24 +44,25 @@ static bool read_sealed(FILE *file, const hash *key, gpu_code *code) {
     return seal.high == stored.high && seal.low == stored.low;
 }
 
-bool cubin_cache_read(const hash *key, gpu_code *code) {
+bool code_cache_read(const hash *key, compiled_code *code) {
     char *path = path_for(key);
     FILE *file = path ? fopen(path, "rbe") : NULL;
     free(path);
-    *code = (gpu_code){0};
+    *code = (compiled_code){0};
     if (!file)
         return false;
     bool whole = read_sealed(file, key, code);
     fclose(file);
     if (!whole) {
         free(code->bytes);
-        *code = (gpu_code){0};
+        *code = (compiled_code){0};
     }
     return whole;
 }
 
 /* Through a file of its own, since other processes may be compiling the same kernel. */
-static void write_and_rename(char *draft, const char *path, const hash *key, const gpu_code *code) {
+static void write_and_rename(char *draft, const char *path, const hash *key,
+                             const compiled_code *code) {
     int file = mkstemp(draft);
     if (file < 0)
         return;
@@ -72,7 +73,7 @@ static void write_and_rename(char *draft, const char *path, const hash *key, con
         unlink(draft);
 }
 
-void cubin_cache_write(const hash *key, const gpu_code *code) {
+void code_cache_write(const hash *key, const compiled_code *code) {
     char *path = path_for(key);
     char *draft = NULL;
     if (path && path_make_folders(path) == AUTOTUNE_OK && asprintf(&draft, "%s.XXXXXX", path) > 0) {

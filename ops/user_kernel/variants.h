@@ -1,0 +1,52 @@
+/* variants.h - one source file's variants on one device, each compiled and loaded at most once. */
+#ifndef OPS_USER_KERNEL_VARIANTS_H
+#define OPS_USER_KERNEL_VARIANTS_H
+
+#include "base/error.h"
+#include "ops/user_kernel/toolchain.h"
+
+typedef struct variant {
+    const struct variant_set *owner;
+    struct variant *next;
+    json_t *config;                /* the spec's knobs, to their values */
+    unsigned shape[T1_SHAPE_SIZE]; /* of its launch; zeros for C */
+    char *header;
+    char **flags; /* NULL ends them */
+    compiled_code code;
+    void *loaded;
+    kept_error failure; /* to compile it, or to find its shape */
+} variant;
+
+typedef struct variant_set {
+    const toolchain *tools;
+    device device;
+    user_source source;
+    char compiler[160];
+    char *text;             /* what is compiled */
+    double timeout_seconds; /* for a C compiler */
+    variant *first;
+} variant_set;
+
+/* `device_name` may be NULL. Close the set in any case. */
+autotune_status variants_open(variant_set *self, const t1_spec *spec, const t1_function *function,
+                              const char *device_name, void *stream);
+void variants_close(variant_set *self);
+
+/* Adds the variant if it is new. It takes over `config`, and NULL means that memory ran out. */
+autotune_status variants_find(variant_set *self, json_t *config, variant **found);
+
+/* Compiles those that need it, each on a thread of its own, and waits for them all. A failure
+ * stays with its variant. */
+enum { MOST_JOBS = 64 };
+void variants_compile(variant *const *list, size_t count);
+
+/* Compiles it if need be, and sets `loaded`. */
+autotune_status variants_load(variant_set *self, variant *wanted);
+
+/* compile.c: sets the code, from the cache on disk if it is there. */
+autotune_status variant_compile(variant *self);
+
+/* defines.c: sets the header and the flags. */
+autotune_status variant_write_defines(variant *self);
+
+#endif
