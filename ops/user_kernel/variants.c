@@ -23,8 +23,10 @@ static autotune_status choose_toolchain(variant_set *self, t1_language language)
 }
 
 /* With the file's own name and lines in the compiler's messages. */
-static autotune_status assemble_text(variant_set *self) {
+autotune_status variants_read_source(variant_set *self, const t1_spec *spec,
+                                     const t1_function *function) {
     size_t size = 0;
+    TRY(user_source_read(&self->source, spec, function));
     FILE *out = open_memstream(&self->text, &size);
     if (!out)
         return OUT_OF_MEMORY("a kernel's source");
@@ -49,10 +51,9 @@ autotune_status variants_open(variant_set *self, const t1_spec *spec, const t1_f
                         strncmp(device_name, kind, strlen(kind)) != 0))
         return INVALID("a %s kernel runs on %s, not on '%s'", t1_language_names[language], kind,
                        device_name);
-    TRY(user_source_read(&self->source, spec, function));
+    TRY(variants_read_source(self, spec, function));
     TRY(device_open(&self->device, device_name ? device_name : kind, stream));
-    TRY(self->tools->describe(self->compiler, sizeof self->compiler));
-    return assemble_text(self);
+    return self->tools->describe(self->compiler, sizeof self->compiler);
 }
 
 static void variant_free(variant *self) {

@@ -32,6 +32,10 @@ autotune_status variants_open(variant_set *self, const t1_spec *spec, const t1_f
                               const char *device_name, void *stream);
 void variants_close(variant_set *self);
 
+/* The part of opening that needs `tools`, but no device and no compiler. */
+autotune_status variants_read_source(variant_set *self, const t1_spec *spec,
+                                     const t1_function *function);
+
 /* Adds the variant if it is new. It takes over `config`, and NULL means that memory ran out. */
 autotune_status variants_find(variant_set *self, json_t *config, variant **found);
 

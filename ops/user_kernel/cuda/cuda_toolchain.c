@@ -18,19 +18,25 @@ typedef struct cuda_code {
 } cuda_code;
 
 /* The driver copies each parameter's bytes on trust. So the compiler compares them first: twice
- * the size of each, and one more for a float or a double. */
+ * the size of each, and one more for a float or a double. Any plainer name could be a knob. */
 static void write_glue(const user_source *source, FILE *out) {
     const t1_spec *spec = source->spec;
     fputs("template <int...> struct autotune_list {};\n"
-          "template <class T> struct autotune_kind { enum { code = 2 * sizeof(T) }; };\n"
-          "template <> struct autotune_kind<float> { enum { code = 9 }; };\n"
-          "template <> struct autotune_kind<double> { enum { code = 17 }; };\n"
-          "template <class... T> autotune_list<0, autotune_kind<T>::code...> "
-          "autotune_kinds(void (*)(T...));\n"
-          "template <class A, class B> struct autotune_same { enum { holds = 0 }; };\n"
-          "template <class A> struct autotune_same<A, A> { enum { holds = 1 }; };\n",
+          "template <class autotune_t> struct autotune_kind {\n"
+          "    enum { autotune_code = 2 * sizeof(autotune_t) }; };\n"
+          "template <> struct autotune_kind<float> { enum { autotune_code = 9 }; };\n"
+          "template <> struct autotune_kind<double> { enum { autotune_code = 17 }; };\n"
+          "template <class> struct autotune_takes;\n"
+          "template <class... autotune_t> struct autotune_takes<void (*)(autotune_t...)> {\n"
+          "    typedef autotune_list<0, autotune_kind<autotune_t>::autotune_code...> autotune_all; "
+          "};\n"
+          "template <class, class> struct autotune_same { enum { autotune_holds = 0 }; };\n"
+          "template <class autotune_t> struct autotune_same<autotune_t, autotune_t> {\n"
+          "    enum { autotune_holds = 1 }; };\n",
           out);
-    fprintf(out, "static_assert(autotune_same<decltype(autotune_kinds(&%s)), autotune_list<0",
+    fprintf(out,
+            "static_assert(autotune_same<autotune_takes<decltype(&%s)>::autotune_all, "
+            "autotune_list<0",
             source->function->name);
     for (size_t i = 0; i < spec->argument_count; i++) {
         const t1_argument *each = &spec->arguments[i];
@@ -40,7 +46,9 @@ static void write_glue(const user_source *source, FILE *out) {
             fprintf(out, ", %zu",
                     each->memory == T1_VECTOR ? 2 * sizeof(void *) : 2 * t1_bytes(each) + real);
     }
-    fputs("> >::holds, \"the parameters differ from the Arguments in number or in Type\");\n", out);
+    fputs("> >::autotune_holds, \"the parameters differ from the Arguments in number or in "
+          "Type\");\n",
+          out);
 }
 
 static autotune_status build(const build_order *order, compiled_code *code, char **log) {
