@@ -76,6 +76,12 @@ Test(user_kernel, a_given_reference_has_the_last_word) {
     expect_trial(tune_spec(NULL), "V", "1", "wrong", "add up to 25; the limit is 20");
 }
 
+Test(user_kernel, a_variant_that_meets_the_reference_only_once_is_wrong) {
+    write_kernel("float", "", DOUBLING "x[0] += V;");
+    write_c_spec(KNOB("[0, 1]"), ANSWER("SideBySideComparison", "0.3"));
+    expect_trial(tune_spec(NULL), "V", "1", "wrong", "step 2");
+}
+
 Test(user_kernel, a_reference_kernel_catches_a_wrong_default) {
     write_text("plain.c", "void plain(float *y, float *x, int n) {" DOUBLING "}");
     write_kernel("float", "", "for (int i = 0; i < n; i++) y[i] = 3 * x[i];");

@@ -12,9 +12,21 @@ static const t1_answer *find_answer(const t1_spec *spec, size_t argument) {
     return NULL;
 }
 
-bool answers_cover(const t1_spec *spec, size_t argument) {
-    return spec->arguments[argument].written &&
-           (spec->reference.name || find_answer(spec, argument));
+/* Two variants may err on opposite sides of the answer. No bound follows for what is updated in
+ * place, whose later launches start from different values, or for integers' bytes. */
+void answers_relax_check(const t1_spec *spec, size_t argument, autotune_buffers *list) {
+    const t1_argument *of = &spec->arguments[argument];
+    const t1_answer *given = find_answer(spec, argument);
+    if (!given || given->threshold <= 0)
+        return;
+    double apart = 2 * given->threshold;
+    bool relative = given->method == T1_EACH_RELATIVE_ERROR;
+    if (of->read || of->type->element == AUTOTUNE_BYTES || (relative && given->threshold >= 1))
+        autotune_buffers_tolerance(list, of->name, INFINITY, 0);
+    else if (relative)
+        autotune_buffers_tolerance(list, of->name, 0, apart / (1 - given->threshold));
+    else
+        autotune_buffers_tolerance(list, of->name, apart, 0);
 }
 
 static autotune_status run_reference(answers *self, argument_data *data) {

@@ -14,7 +14,9 @@ typedef struct answers {
     void *expected[T1_MOST_ARGUMENTS]; /* on the host */
 } answers;
 
-bool answers_cover(const t1_spec *spec, size_t argument);
+/* Keeps the comparison with the default variant from refusing what a listed argument's own
+ * threshold allows. */
+void answers_relax_check(const t1_spec *spec, size_t argument, autotune_buffers *list);
 
 /* Fails, naming an element, unless the data holds every answer. */
 autotune_status answers_verify(answers *self, const argument_data *data);

@@ -67,8 +67,7 @@ static void list_argument(tuning *self, size_t index, autotune_buffers *list) {
         autotune_buffers_add(list, each->name, copied ? self->copies[index] : NULL, bytes,
                              AUTOTUNE_BYTES, AUTOTUNE_OUTPUT);
     }
-    if (answers_cover(self->data.spec, index)) /* then the reference has the last word */
-        autotune_buffers_tolerance(list, each->name, INFINITY, 0);
+    answers_relax_check(self->data.spec, index, list);
 }
 
 static void buffers(void *user, autotune_buffers *list) {

@@ -125,12 +125,20 @@ static autotune_status load(const user_source *source, device *on, const compile
     return error_raise(&outcome);
 }
 
+/* The device's own copy would first ask the driver where a module's variable lies. */
+static autotune_status fill_symbol(device *on, void *symbol, const void *from, size_t size) {
+    if (driver_locate(from) < 0)
+        return on->kind->send(on, symbol, from, size);
+    return IN_CONTEXT(on, DRIVER(cuMemcpyDtoDAsync, device_address(symbol), device_address(from),
+                                 size, on->stream));
+}
+
 static autotune_status bind_symbols(void *loaded, void *const *arguments) {
     const cuda_code *self = loaded;
     for (size_t i = 0; i < self->spec->argument_count; i++)
         if (self->symbols[i])
-            TRY(self->on->kind->send(self->on, self->symbols[i], arguments[i],
-                                     t1_bytes(&self->spec->arguments[i])));
+            TRY(fill_symbol(self->on, self->symbols[i], arguments[i],
+                            t1_bytes(&self->spec->arguments[i])));
     return AUTOTUNE_OK;
 }
 
