@@ -26,6 +26,12 @@ typedef struct gemm_shape {
     bool accumulates; /* beta is not 0 */
 } gemm_shape;
 
+typedef struct gemm_operands {
+    const void *a, *b, *bias;
+    void *c;
+    float alpha, beta;
+} gemm_operands;
+
 /* Of a matrix as it is stored. */
 size_t gemm_rows(const gemm_shape *self, int matrix);
 size_t gemm_columns(const gemm_shape *self, int matrix);

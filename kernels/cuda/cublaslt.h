@@ -13,6 +13,7 @@ enum { CUBLASLT_WORKSPACE_SIZE = 32 << 20 }; /* what NVIDIA advises from Hopper 
     X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtGetStatusName) X(cublasLtMatmul)                \
     X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute)     \
     X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy)                                   \
+    X(cublasLtMatrixLayoutSetAttribute) X(cublasLtMatmulAlgoConfigGetAttribute)                    \
     X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy)                           \
     X(cublasLtMatmulPreferenceSetAttribute) X(cublasLtMatmulAlgoGetHeuristic)
 /* clang-format on */

@@ -2,13 +2,13 @@
  *
  * It takes matrices as column-major, so it sees each of ours transposed. For c = a b it is asked
  * for c' = b' a': its A is our b, its B is our a, and its m is our number of columns. */
-#include "kernels/cuda/cublaslt.h"
+#include "kernels/cuda/cublaslt_product.h"
 #include "kernels/cuda/cuda_engine.h"
 
 #include <stdlib.h>
 
 enum { C, A, B, BIAS, EXTRA }; /* our operands */
-enum { CHOICES = 8, SMALL_WORKSPACE = 1 << 20 };
+enum { CHOICES = 8, SMALL_WORKSPACE = 1 << 20, OPERAND_ALIGNMENT = 256 };
 enum { AFTER_PRODUCT = WITH_BIAS | WITH_RELU | WITH_GELU };
 
 typedef struct style {
@@ -18,9 +18,7 @@ typedef struct style {
 } style;
 
 typedef struct product {
-    cublasLtMatmulDesc_t operation;
-    cublasLtMatrixLayout_t layouts[3];
-    cublasLtMatmulAlgo_t algorithm;
+    cublaslt_product library;
     unsigned fused; /* the problem's flags that cuBLASLt serves */
     /* Of a split product: */
     void *unfinished; /* in fp32, so that the result is rounded only once */
@@ -38,12 +36,6 @@ static bool supports(const kernel_variant *self, const kernel_problem *p, int th
     return bias_fits && (!(p->flags & WITH_GELU) || p->columns % 8 == 0);
 }
 
-static cudaDataType data_type(autotune_type type) {
-    if (type == AUTOTUNE_F32)
-        return CUDA_R_32F;
-    return type == AUTOTUNE_BF16 ? CUDA_R_16BF : CUDA_R_16F;
-}
-
 static uint32_t epilogue_for(unsigned flags) {
     bool bias = flags & WITH_BIAS;
     if (flags & WITH_A_SUM)
@@ -55,81 +47,31 @@ static uint32_t epilogue_for(unsigned flags) {
     return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
-#define SET(self, attribute, type, value)                                                          \
-    CUBLASLT(cublasLtMatmulDescSetAttribute, (self)->operation, CUBLASLT_MATMUL_DESC_##attribute,  \
-             (const void *)(type[]){value}, sizeof(type))
-
-static autotune_status point_epilogue_at(const product *self, void *bias, void *extra) {
-    if (self->fused & (WITH_BIAS | WITH_A_SUM))
-        TRY(SET(self, BIAS_POINTER, void *, self->fused &WITH_A_SUM ? extra : bias));
-    if (self->fused & WITH_GELU)
-        TRY(SET(self, EPILOGUE_AUX_POINTER, void *, extra));
-    return AUTOTUNE_OK;
-}
-
-/* Of a row-major matrix that is stored as it is named, or transposed. */
-static autotune_status lay_out(cublasLtMatrixLayout_t *layout, autotune_type type, size_t rows,
-                               size_t columns, bool transposed) {
-    size_t length = transposed ? rows : columns;
-    return CUBLASLT(cublasLtMatrixLayoutCreate, layout, data_type(type), length,
-                    transposed ? columns : rows, (int64_t)length);
-}
-
-static autotune_status describe(product *self, const kernel_problem *p) {
-    bool a_transposed = p->flags & WITH_A_TRANSPOSED;
-    bool b_transposed = p->flags & WITH_B_TRANSPOSED;
-    TRY(CUBLASLT(cublasLtMatmulDescCreate, &self->operation,
-                 p->flags & WITH_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                 CUDA_R_32F));
-    TRY(SET(self, TRANSA, int32_t, b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
-    TRY(SET(self, TRANSB, int32_t, a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
-    TRY(SET(self, EPILOGUE, uint32_t, epilogue_for(self->fused)));
-    if (self->fused & WITH_GELU)
-        TRY(SET(self, EPILOGUE_AUX_LD, int64_t, (int64_t)p->columns));
-    TRY(lay_out(&self->layouts[A], p->type, p->rows, p->depth, a_transposed));
-    TRY(lay_out(&self->layouts[B], p->type, p->depth, p->columns, b_transposed));
-    return lay_out(&self->layouts[C], self->unfinished ? AUTOTUNE_F32 : p->out_type, p->rows,
-                   p->columns, false);
-}
-
-/* Our operands have the 256-byte alignment that a preference assumes. */
-static autotune_status ask_heuristic(const kernel *self, cublasLtMatmulPreference_t preference) {
-    product *plan = self->plan;
-    const style *how = self->variant->data;
-    const cuda_engine *own = self->engine->context;
-    /* The other schemes keep partial sums in the output's type. */
-    uint32_t reductions = self->problem.out_type == AUTOTUNE_F32
-                              ? CUBLASLT_REDUCTION_SCHEME_MASK
-                              : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-    TRY(CUBLASLT(cublasLtMatmulPreferenceSetAttribute, preference,
-                 CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &how->workspace_size,
-                 sizeof how->workspace_size));
-    TRY(CUBLASLT(cublasLtMatmulPreferenceSetAttribute, preference,
-                 CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reductions, sizeof reductions));
-    TRY(point_epilogue_at(plan, own->workspace, own->workspace)); /* only the alignment counts */
-
-    cublasLtMatmulHeuristicResult_t choices[CHOICES] = {0};
-    int count = 0;
-    TRY(CUBLASLT(cublasLtMatmulAlgoGetHeuristic, own->cublaslt, plan->operation, plan->layouts[B],
-                 plan->layouts[A], plan->layouts[C], plan->layouts[C], preference, CHOICES, choices,
-                 &count));
-    for (int i = 0, usable = 0; i < count; i++) {
-        if (choices[i].state == CUBLAS_STATUS_SUCCESS && usable++ == how->choice) {
-            plan->algorithm = choices[i].algo;
-            return AUTOTUNE_OK;
-        }
-    }
-    return FAIL(AUTOTUNE_ERROR_DEVICE, "cuBLASLt offers %d algorithm%s for this", count,
-                count == 1 ? "" : "s");
-}
-
 static autotune_status choose_algorithm(const kernel *self) {
-    cublasLtMatmulPreference_t preference = NULL;
-    TRY(describe(self->plan, &self->problem));
-    TRY(CUBLASLT(cublasLtMatmulPreferenceCreate, &preference));
-    autotune_status status = ask_heuristic(self, preference);
-    cublaslt.cublasLtMatmulPreferenceDestroy(preference);
-    return status;
+    product *plan = self->plan;
+    const kernel_problem *p = &self->problem;
+    const style *how = self->variant->data;
+    cublaslt_request request = {
+        .shape = {.m = p->columns,
+                  .n = p->rows,
+                  .k = p->depth,
+                  .batch = 1,
+                  .type = p->type,
+                  .c_type = plan->unfinished ? AUTOTUNE_F32 : p->out_type,
+                  .transposed = {p->flags & WITH_B_TRANSPOSED, p->flags & WITH_A_TRANSPOSED},
+                  .tf32 = p->flags & WITH_TF32},
+        .epilogue = epilogue_for(plan->fused),
+        .alignment = OPERAND_ALIGNMENT,
+        .workspace_size = how->workspace_size,
+    };
+    TRY(gemm_shape_complete(&request.shape));
+    TRY(cublaslt_product_open(&plan->library, self->engine, &request, CHOICES));
+    size_t count = plan->library.algorithm_count;
+    plan->library.chosen = (size_t)how->choice;
+    if (plan->library.chosen < count)
+        return AUTOTUNE_OK;
+    return FAIL(AUTOTUNE_ERROR_DEVICE, "cuBLASLt offers %zu algorithm%s for this", count,
+                count == 1 ? "" : "s");
 }
 
 static autotune_status open_own_parts(kernel *self) {
@@ -157,17 +99,14 @@ static autotune_status open_product(kernel *self) {
 }
 
 static autotune_status multiply(const kernel *self, void *const *operands) {
-    static const float one = 1;
-    static const float zero = 0;
     const product *plan = self->plan;
-    const cuda_engine *own = self->engine->context;
-    void *result = plan->unfinished ? plan->unfinished : operands[C];
-    TRY(point_epilogue_at(plan, operands[BIAS], operands[EXTRA]));
-    return CUBLASLT(cublasLtMatmul, own->cublaslt, plan->operation, &one, operands[B],
-                    plan->layouts[B], operands[A], plan->layouts[A], &zero, result,
-                    plan->layouts[C], result, plan->layouts[C], &plan->algorithm, own->workspace,
-                    ((const style *)self->variant->data)->workspace_size,
-                    self->engine->device.stream);
+    gemm_operands swapped = {.a = operands[B],
+                             .b = operands[A],
+                             .bias = operands[plan->fused & WITH_A_SUM ? EXTRA : BIAS],
+                             .c = plan->unfinished ? plan->unfinished : operands[C],
+                             .alpha = 1};
+    return cublaslt_product_run(&plan->library, &swapped, operands[EXTRA],
+                                self->engine->device.stream);
 }
 
 static autotune_status run_product(const kernel *self, void *const *operands) {
@@ -187,11 +126,7 @@ static void close_product(kernel *self) {
     product *plan = self->plan;
     if (!plan)
         return;
-    for (size_t i = 0; i < 3; i++)
-        if (plan->layouts[i])
-            cublaslt.cublasLtMatrixLayoutDestroy(plan->layouts[i]);
-    if (plan->operation)
-        cublaslt.cublasLtMatmulDescDestroy(plan->operation);
+    cublaslt_product_close(&plan->library);
     own_kernel_close(&plan->epilogue, self->engine);
     own_kernel_close(&plan->sums, self->engine);
     engine_release(self->engine, plan->unfinished);

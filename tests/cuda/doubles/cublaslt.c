@@ -18,6 +18,7 @@ static const struct {
 typedef struct preference {
     uint64_t workspace_size;
     uint32_t reductions;
+    uint32_t alignments[4];
 } preference;
 
 size_t cublasLtGetVersion(void) {
@@ -72,12 +73,13 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cudaDataType type,
                                           uint64_t rows, uint64_t cols, int64_t ld) {
-    *matLayout = create(&(lt_layout){type, rows, cols, ld}, sizeof(lt_layout));
+    *matLayout = create(&(lt_layout){type, rows, cols, ld, .batch = 1}, sizeof(lt_layout));
     return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *pref) {
-    *pref = create(&(preference){0, CUBLASLT_REDUCTION_SCHEME_MASK}, sizeof(preference));
+    *pref = create(&(preference){0, CUBLASLT_REDUCTION_SCHEME_MASK, {256, 256, 256, 256}},
+                   sizeof(preference));
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -108,6 +110,18 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
     }
 }
 
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout,
+                                                cublasLtMatrixLayoutAttribute_t attr,
+                                                const void *buf, size_t sizeInBytes) {
+    lt_layout *layout = (lt_layout *)matLayout;
+    switch (attr) {
+        ATTRIBUTE(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, layout->batch);
+        ATTRIBUTE(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout->stride);
+    default:
+        return REFUSE("layout attribute %d", attr);
+    }
+}
+
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t pref,
                                                     cublasLtMatmulPreferenceAttributes_t attr,
                                                     const void *buf, size_t sizeInBytes) {
@@ -115,6 +129,10 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
     switch (attr) {
         ATTRIBUTE(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, wishes->workspace_size);
         ATTRIBUTE(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, wishes->reductions);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, wishes->alignments[0]);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, wishes->alignments[1]);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, wishes->alignments[2]);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, wishes->alignments[3]);
     default:
         return REFUSE("preference attribute %d", attr);
     }
@@ -132,6 +150,12 @@ static cublasStatus_t validate(const lt_product *p, const lt_layout *c) {
         (op->transposed[1] ? p->b.columns : p->b.rows) != lt_depth(p) || c->rows != p->d.rows ||
         c->columns != p->d.columns)
         return REFUSE("matrices whose sizes do not agree");
+    if (p->d.batch < 1 || p->a.batch != p->d.batch || p->b.batch != p->d.batch ||
+        c->batch != p->d.batch || (p->d.batch > 1 && p->d.stride < (int64_t)p->d.rows))
+        return REFUSE("batches that do not agree, or whose results overlap");
+    if (p->d.batch > 1 &&
+        (op->epilogue & CUBLASLT_EPILOGUE_GELU || op->epilogue == CUBLASLT_EPILOGUE_BGRADB))
+        return REFUSE("a batch whose epilogues write to one place");
     if (p->a.type != p->b.type || c->type != p->d.type ||
         (p->d.type != p->a.type && p->d.type != CUDA_R_32F) ||
         (op->compute == CUBLAS_COMPUTE_32F_FAST_TF32 && p->a.type != CUDA_R_32F))
@@ -152,9 +176,41 @@ static lt_product gather(const void *operation, const void *a, const void *b, co
 }
 
 /* An algorithm is valid only for the product that it was chosen for. */
-static cublasLtMatmulAlgo_t algorithm_for(const lt_product *p, uint64_t rank) {
-    return (cublasLtMatmulAlgo_t){{rank, p->d.rows, p->d.columns, lt_depth(p), p->a.type, p->d.type,
-                                   p->operation.epilogue, p->operation.compute}};
+static cublasLtMatmulAlgo_t algorithm_for(const lt_product *p, uint64_t rank, uint64_t alignment) {
+    const lt_layout *layouts[] = {&p->a, &p->b, &p->d};
+    uint64_t spacing = (uint64_t)p->d.batch;
+    for (size_t i = 0; i < 3; i++)
+        spacing =
+            (spacing * 8191 + (uint64_t)layouts[i]->leading) * 8191 + (uint64_t)layouts[i]->stride;
+    return (cublasLtMatmulAlgo_t){{rank, alignment, p->d.rows, p->d.columns, lt_depth(p), spacing,
+                                   (uint64_t)p->a.type << 32 | p->d.type,
+                                   (uint64_t)p->operation.epilogue << 32 | p->operation.compute}};
+}
+
+/* Its id is its rank, and each other attribute is the attribute's own number. */
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attr,
+                                                    void *buf, size_t sizeInBytes,
+                                                    size_t *sizeWritten) {
+    uint32_t word = attr == CUBLASLT_ALGO_CONFIG_ID ? (uint32_t)algo->data[0] : attr;
+    uint16_t half = (uint16_t)word;
+    if (sizeWritten)
+        *sizeWritten = sizeInBytes;
+    if (attr == CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID ||
+        attr == CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID)
+        return assign(buf, sizeInBytes, &half, sizeof half);
+    return assign(buf, sizeInBytes, &word, sizeof word);
+}
+
+/* One that was left at its default binds all four. */
+static uint32_t promised_alignment(const preference *limits) {
+    uint32_t least = 256;
+    for (size_t i = 0; i < 4; i++) {
+        if (limits->alignments[i] == 256)
+            return 256;
+        least = limits->alignments[i] < least ? limits->alignments[i] : least;
+    }
+    return least;
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
@@ -166,25 +222,28 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     const preference *limits = (const preference *)wishes;
     cublasStatus_t status =
         lightHandle ? validate(&p, (const lt_layout *)Cdesc) : REFUSE("no handle");
+    uint32_t alignment = promised_alignment(limits);
     *returnAlgoCount = 0;
     /* Only a GPU can say which epilogues exist, so one is missing here. */
     if (status != CUBLAS_STATUS_SUCCESS ||
         (p.operation.epilogue == CUBLASLT_EPILOGUE_BGRADB && p.a.type == CUDA_R_16F))
         return status;
-    for (size_t i = 0; i < sizeof algorithms / sizeof *algorithms; i++)
+    /* The first needs 16 bytes' alignment. */
+    for (size_t i = alignment < 16; i < sizeof algorithms / sizeof *algorithms; i++)
         if (*returnAlgoCount < requestedAlgoCount &&
             algorithms[i].workspace_size <= limits->workspace_size &&
             (!algorithms[i].sums_in_output_type ||
              limits->reductions & CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE))
             heuristicResultsArray[(*returnAlgoCount)++] = (cublasLtMatmulHeuristicResult_t){
-                algorithm_for(&p, i), algorithms[i].workspace_size, CUBLAS_STATUS_SUCCESS};
+                algorithm_for(&p, i, alignment), algorithms[i].workspace_size,
+                CUBLAS_STATUS_SUCCESS};
     return status;
 }
 
 static uint64_t made_up_nanoseconds(const lt_product *p) {
     double each = p->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? 0.6 : 1.2;
     return 2000 + (uint64_t)((p->a.type == CUDA_R_32F ? each : 0.3) * algorithms[p->rank].slowness *
-                             (double)(p->d.rows * p->d.columns * lt_depth(p)));
+                             (double)(p->d.rows * p->d.columns * lt_depth(p)) * p->d.batch);
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc,
@@ -198,11 +257,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
         lightHandle ? validate(&p, (const lt_layout *)Cdesc) : REFUSE("no handle");
     if (status != CUBLAS_STATUS_SUCCESS)
         return status;
-    cublasLtMatmulAlgo_t fitting = algorithm_for(&p, algo->data[0]);
+    cublasLtMatmulAlgo_t fitting = algorithm_for(&p, algo->data[0], algo->data[1]);
     if (memcmp(algo->data, fitting.data, sizeof fitting.data) != 0)
         return REFUSE("an algorithm that was chosen for another product");
-    if (*(const float *)alpha != 1 || *(const float *)beta != 0 || C != D)
-        return REFUSE("scaling, which nothing of ours asks for");
+    if (C != D)
+        return REFUSE("a C apart from D, which nothing of ours asks for");
+    p.alpha = *(const float *)alpha;
+    p.beta = *(const float *)beta;
+    p.alignment = (uint32_t)algo->data[1];
     p.a_data = A;
     p.b_data = B;
     p.d_data = D;

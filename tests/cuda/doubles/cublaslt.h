@@ -9,6 +9,8 @@ typedef struct lt_layout {
     cudaDataType type;
     uint64_t rows, columns;
     int64_t leading;
+    int32_t batch;
+    int64_t stride;
 } lt_layout;
 
 typedef struct lt_operation {
@@ -26,7 +28,9 @@ typedef struct lt_product {
     void *d_data;
     void *workspace;
     size_t workspace_size;
-    int rank; /* of its algorithm */
+    float alpha, beta;
+    int rank;           /* of its algorithm */
+    uint32_t alignment; /* that the heuristic was promised */
 } lt_product;
 
 static inline uint64_t lt_depth(const lt_product *p) {

@@ -13,24 +13,27 @@ static autotune_type type_of(const lt_layout *layout) {
     return layout->type == CUDA_R_16BF ? AUTOTUNE_BF16 : AUTOTUNE_F16;
 }
 
-static bool holds(const void *data, lt_layout layout) {
+static bool holds(const lt_product *p, const void *data, lt_layout layout) {
     size_t count = (layout.columns - 1) * (size_t)layout.leading + layout.rows;
-    return (uintptr_t)data % 256 == 0 && gpu_holds(data, count * element_size(type_of(&layout)));
+    if (layout.batch > 1)
+        count += (size_t)((layout.batch - 1) * layout.stride);
+    return (uintptr_t)data % p->alignment == 0 &&
+           gpu_holds(data, count * element_size(type_of(&layout)));
 }
 
 /* A bias, its gradient and GELU's input all have D's type. */
 bool lt_memory_is_sound(const lt_product *p) {
     const lt_operation *op = &p->operation;
     lt_layout d = p->d;
-    return holds(p->a_data, p->a) && holds(p->b_data, p->b) && holds(p->d_data, d) &&
+    return holds(p, p->a_data, p->a) && holds(p, p->b_data, p->b) && holds(p, p->d_data, d) &&
            (!p->workspace_size ||
             ((uintptr_t)p->workspace % 256 == 0 && gpu_holds(p->workspace, p->workspace_size))) &&
            (!(op->epilogue & CUBLASLT_EPILOGUE_BIAS) ||
-            holds(op->bias, (lt_layout){d.type, d.rows, 1})) &&
+            holds(p, op->bias, (lt_layout){d.type, d.rows, 1})) &&
            (op->epilogue != CUBLASLT_EPILOGUE_BGRADB ||
-            holds(op->bias, (lt_layout){d.type, d.columns, 1})) &&
+            holds(p, op->bias, (lt_layout){d.type, d.columns, 1})) &&
            (!(op->epilogue & CUBLASLT_EPILOGUE_GELU) ||
-            holds(op->aux, (lt_layout){d.type, d.rows, d.columns, op->aux_leading}));
+            holds(p, op->aux, (lt_layout){d.type, d.rows, d.columns, op->aux_leading}));
 }
 
 /* As `count` vectors along the depth. Odd algorithms truncate to TF32, and even ones round. */
@@ -69,7 +72,12 @@ static float dot(const float *a, const float *b, size_t depth, int rank) {
 static void finish(const lt_product *p, size_t row, size_t column, double value) {
     const lt_operation *op = &p->operation;
     autotune_type type = type_of(&p->d);
+    size_t place = column * (size_t)p->d.leading + row;
+    double before = 0;
     double bias = 0;
+    if (p->beta != 0)
+        elements_load(type, p->d_data, place, 1, &before);
+    value = p->alpha * value + p->beta * before;
     if (op->epilogue & CUBLASLT_EPILOGUE_BIAS)
         elements_load(type, op->bias, row, 1, &bias);
     if (p->rank == 1 && type != AUTOTUNE_F32) { /* the epilogue is a second kernel, in place */
@@ -86,15 +94,12 @@ static void finish(const lt_product *p, size_t row, size_t column, double value)
     }
     if (gpu_has_fault("wrong-products") && row == 1)
         value *= 1.001;
-    elements_store(type, p->d_data, column * (size_t)p->d.leading + row, 1, &value);
+    if (gpu_has_fault("wrong-algorithm") && p->rank == 2)
+        value *= 1.05;
+    elements_store(type, p->d_data, place, 1, &value);
 }
 
-void lt_run(void *product) {
-    const lt_product *p = product;
-    if (!lt_memory_is_sound(p)) {
-        gpu_crash(gpu_refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a product's memory has been freed"));
-        return;
-    }
+static void multiply(const lt_product *p) {
     size_t depth = lt_depth(p);
     float *a = unpack(p, &p->a, p->a_data, p->operation.transposed[0], p->d.rows);
     float *b = unpack(p, &p->b, p->b_data, !p->operation.transposed[1], p->d.columns);
@@ -111,4 +116,27 @@ void lt_run(void *product) {
     }
     free(a);
     free(b);
+}
+
+static size_t stride_in_bytes(const lt_layout *layout) {
+    return (size_t)layout->stride * element_size(type_of(layout));
+}
+
+void lt_run(void *product) {
+    const lt_product *p = product;
+    if (!lt_memory_is_sound(p)) {
+        gpu_crash(gpu_refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a product's memory has been freed"));
+        return;
+    }
+    if (gpu_has_fault("crashing-algorithm") && p->rank == 2) {
+        gpu_crash(CUDA_ERROR_ILLEGAL_ADDRESS);
+        return;
+    }
+    for (size_t i = 0; i < (size_t)p->d.batch; i++) {
+        lt_product one = *p;
+        one.a_data = (const char *)p->a_data + i * stride_in_bytes(&p->a);
+        one.b_data = (const char *)p->b_data + i * stride_in_bytes(&p->b);
+        one.d_data = (char *)p->d_data + i * stride_in_bytes(&p->d);
+        multiply(&one);
+    }
 }
