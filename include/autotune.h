@@ -173,6 +173,10 @@ typedef struct autotune_options {
     uint64_t memory_limit_bytes;
     /* AUTOTUNE_TOTAL_BUDGET; ten budgets. For all of the process's searches together. */
     double total_budget_seconds;
+    /* AUTOTUNE_CANDIDATE_SECONDS and AUTOTUNE_CANDIDATE_STEPS; none. The most that goes into timing
+     * one candidate, beyond the dozen steps without which there can be no verdict. */
+    double candidate_seconds;
+    uint64_t candidate_steps;
 } autotune_options;
 
 typedef struct autotune_result autotune_result;

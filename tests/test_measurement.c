@@ -164,3 +164,33 @@ Test(measurement, a_long_look_is_not_taken_for_a_hang) {
     toy_search(t);
     cr_expect_eq(t->a, 2);
 }
+
+static int steps_of[4];
+
+static double close_and_noisy(toy *self) {
+    steps_of[self->a]++;
+    return (self->a == 3 ? 5 : 10 - 0.01 * self->a) * (1 + 0.1 * random_unit(&self->noise));
+}
+
+/* The last candidate is the winner, so that it has nobody to set the pace for. */
+Test(measurement, a_candidate_is_timed_for_no_longer_than_the_options_allow) {
+    const struct {
+        uint64_t steps;
+        double seconds;
+        int least, most;
+    } cases[] = {{0, 0, 101, 100000}, {60, 0, 30, 60}, {0, 0.2, 20, 40}, {1, 0, 6, 12}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        toy *t = start_uncached("0,1,2,3", close_and_noisy);
+        t->options.candidate_steps = cases[i].steps;
+        t->options.candidate_seconds = cases[i].seconds;
+        t->options.strategy = "exhaustive";
+        t->options.skip_check = 1;
+        steps_of[3] = 0;
+        toy_search(t);
+        cr_expect_eq(t->a, 3, "case %zu", i);
+        cr_expect(steps_of[3] >= cases[i].least && steps_of[3] <= cases[i].most, "case %zu: %d", i,
+                  steps_of[3]);
+    }
+    setenv("AUTOTUNE_CANDIDATE_STEPS", "many", 1);
+    EXPECT_INVALID(toy_try(toy_start("0,1"), NULL), "AUTOTUNE_CANDIDATE_STEPS is 'many'");
+}

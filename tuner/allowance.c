@@ -60,6 +60,7 @@ void search_charge(const search *self) {
         return;
     pthread_mutex_lock(&lock);
     spent_seconds += seconds;
-    spent_budgets += fmax(least_share, seconds / self->settings.budget_seconds);
+    if (self->settings.total_budget_seconds == 0) /* one with its own total counts in seconds */
+        spent_budgets += fmax(least_share, seconds / self->settings.budget_seconds);
     pthread_mutex_unlock(&lock);
 }

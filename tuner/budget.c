@@ -37,6 +37,20 @@ double search_pass_seconds(const search *self, size_t index, size_t length) {
     return timed->start_seconds + (double)(timed->warm_up + length) * timed->step_seconds;
 }
 
+double search_candidate_steps(const search *self, double step_seconds) {
+    const autotune_options *settings = &self->settings;
+    double steps = settings->candidate_steps ? (double)settings->candidate_steps : INFINITY;
+    if (settings->candidate_seconds > 0 && step_seconds > 0)
+        steps = fmin(steps, settings->candidate_seconds / step_seconds);
+    return steps;
+}
+
+double search_passes_left(const search *self, size_t index, size_t length, double share) {
+    const trial *timed = &self->trials[index];
+    double steps = share * search_candidate_steps(self, 1e-3 * timed->cost_ms);
+    return floor((steps - (double)timed->spent_steps) / (double)(timed->warm_up + length));
+}
+
 double search_confirmation_seconds(const search *self, bool least) {
     size_t length = self->sampling.confirm_length;
     double baseline = search_pass_seconds(self, BASELINE, length);

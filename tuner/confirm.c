@@ -38,6 +38,7 @@ static size_t planned_rounds(const search *self, size_t champion) {
 
 static size_t affordable_rounds(const search *self, size_t champion, size_t wanted) {
     double rounds = 0.95 * search_seconds_left(self) / round_seconds(self, champion);
+    rounds = fmin(rounds, search_passes_left(self, champion, self->sampling.confirm_length, 1));
     return (size_t)fmax(0, fmin(rounds, (double)wanted));
 }
 

@@ -41,6 +41,10 @@ static double bout_seconds(const search *self, size_t index) {
            search_pass_seconds(self, self->pacer.index, length);
 }
 
+static double bouts_left(const search *self, size_t index) {
+    return search_passes_left(self, index, self->sampling.confirm_length, SHARE_BEFORE_FINAL);
+}
+
 static size_t next_best(const search *self) {
     size_t best = BASELINE;
     for (size_t i = 1; i < self->trial_count; i++)
@@ -66,7 +70,7 @@ static void choose_field(search *self, heat *h, double seconds) {
         double behind = log(self->trials[next].cost_ms / self->trials[leader].cost_ms);
         round_seconds += bout_seconds(self, next);
         if (next == BASELINE || behind > noise + (h->size < QUIET_CONTENDERS ? least_reach : 0) ||
-            (FEWEST_BOUTS + 1) * round_seconds > seconds)
+            (FEWEST_BOUTS + 1) * round_seconds > seconds || bouts_left(self, next) < FEWEST_BOUTS)
             break;
         enter(self, h, next);
     }
@@ -74,7 +78,8 @@ static void choose_field(search *self, heat *h, double seconds) {
 
 static autotune_status run_round(search *self, heat *h) {
     for (contender *each = h->field; each < h->field + h->size; each++) {
-        if (!each->out && !is_pacer(self, each))
+        if (!each->out && !is_pacer(self, each) &&
+            (each->duel.samples.block_count == 0 || bouts_left(self, each->duel.index) > 0))
             TRY(duel_bout(self, &each->duel));
         each->out |= !trial_is_sound(&self->trials[each->duel.index]);
     }

@@ -12,6 +12,8 @@
 
 enum { BASELINE = 0 }; /* its place among the trials */
 
+#define SHARE_BEFORE_FINAL 0.5 /* of a candidate's steps */
+
 enum {
     FEWEST_ROUNDS = 3,     /* of the final */
     LONG_CHECK_PASSES = 40 /* its reference, its probes and a finalist or two, in timing passes */
@@ -93,6 +95,10 @@ void search_keep_seconds(search *self, double seconds);
 autotune_status search_absorb_deadline(search *self, autotune_status status);
 /* To restore, apply, warm up and time one block. */
 double search_pass_seconds(const search *self, size_t index, size_t length);
+/* The steps that the options allow each candidate, if one takes `step_seconds`. */
+double search_candidate_steps(const search *self, double step_seconds);
+/* How many more passes a candidate may have within `share` of those. */
+double search_passes_left(const search *self, size_t index, size_t length, double share);
 /* The time that confirmation would like, and the least that it needs. */
 double search_confirmation_seconds(const search *self, bool least);
 

@@ -30,6 +30,7 @@ static void set_deadline(search *self) {
     autotune_options *settings = &self->settings;
     settings->budget_seconds = -team_max(ranks, -settings->budget_seconds);
     settings->trial_timeout_seconds = team_max(ranks, settings->trial_timeout_seconds);
+    settings->candidate_seconds = team_max(ranks, settings->candidate_seconds);
     double left = INFINITY;
     if (enclosing)
         left = enclosing->nested_deadline - (ranks->origin - enclosing->run.team.origin);
@@ -54,14 +55,16 @@ static autotune_status require_like_ranks(search *self) {
                                 settings->skip_check != 0,
                                 settings->seed,
                                 settings->memory_limit_bytes,
+                                settings->candidate_steps,
                                 self->run.list.state.count > 0,
                                 self->run.work.shortlist != NULL,
                                 self->enclosing != NULL};
     hash_bytes(&sum, numbers, sizeof numbers);
     hash_text(&sum, self->strategy_kind->name);
     hash_text(&sum, self->run.device.kind->name);
-    return team_require_same(&self->run.team, sum,
-                             "their mode, check, strategy, seed, memory limit or kind of device");
+    return team_require_same(
+        &self->run.team, sum,
+        "their mode, check, strategy, seed, memory limit, steps for a candidate or kind of device");
 }
 
 autotune_status search_set_up(search *self, const autotune_workload *given,

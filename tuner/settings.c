@@ -21,6 +21,17 @@ static autotune_status read_seconds(double *seconds, const char *option, const c
     return AUTOTUNE_OK;
 }
 
+static autotune_status read_candidate_steps(uint64_t *steps) {
+    const char *text = text_from_environment("AUTOTUNE_CANDIDATE_STEPS");
+    int64_t count = 0;
+    if (*steps || !text)
+        return AUTOTUNE_OK;
+    if (!text_to_integer(text, &count) || count < 1)
+        return INVALID("AUTOTUNE_CANDIDATE_STEPS is '%s'; it must be a whole number above 0", text);
+    *steps = (uint64_t)count;
+    return AUTOTUNE_OK;
+}
+
 static autotune_status read_mode(autotune_mode *mode) {
     static const char *const names[] = {"auto", "cache-only", "record", "retune", "off", NULL};
     if ((unsigned)*mode > AUTOTUNE_MODE_OFF)
@@ -82,5 +93,8 @@ autotune_status settings_read(autotune_options *settings, const autotune_options
                      "AUTOTUNE_TRIAL_TIMEOUT", 300));
     TRY(read_seconds(&settings->total_budget_seconds, "total_budget_seconds",
                      "AUTOTUNE_TOTAL_BUDGET", 0));
+    TRY(read_seconds(&settings->candidate_seconds, "candidate_seconds",
+                     "AUTOTUNE_CANDIDATE_SECONDS", 0));
+    TRY(read_candidate_steps(&settings->candidate_steps));
     return read_mode(&settings->mode);
 }

@@ -15,6 +15,7 @@ typedef struct pass {
     double ms[MOST_WARM_UP + LONG_LOOK];
     size_t count;
     double stepping_began;
+    bool sets_pace;
 } pass;
 
 static autotune_status begin_pass(search *self, size_t index, pass *p) {
@@ -37,6 +38,7 @@ static autotune_status step_until(search *self, pass *p, size_t count) {
 static autotune_status end_pass(search *self, pass *p) {
     p->timed->start_seconds = self->run.start_seconds;
     p->timed->step_seconds = (runner_clock(&self->run) - p->stepping_began) / (double)p->count;
+    p->timed->spent_steps += p->sets_pace ? 0 : p->count;
     if (p->timed->passes++)
         return AUTOTUNE_OK;
     timer *clock = &self->run.timer;
@@ -86,6 +88,7 @@ static autotune_status run_pass(search *self, size_t index, const char *phase, d
                                 series *samples, double *glimpse_ms) {
     pass p;
     TRY(begin_pass(self, index, &p));
+    p.sets_pace = strcmp(phase, "pace") == 0;
     trial *timed = p.timed;
     size_t length = samples->block_length;
     bool watchful = !timed->whole_length && timed->passes < WATCHFUL_PASSES;
@@ -189,7 +192,8 @@ autotune_status timing_baseline(search *self, series *samples) {
     if (baseline->cost_ms == 0)
         TRY(timing_glance(self, BASELINE, &baseline->cost_ms));
     double seconds = search_seconds_left(self);
-    double affordable_steps = 1e3 * seconds / baseline->cost_ms;
+    double affordable_steps = fmin(1e3 * seconds / baseline->cost_ms,
+                                   search_candidate_steps(self, 1e-3 * baseline->cost_ms));
     self->sampling = sampling_for(affordable_steps);
     bool starts_cheaply = 50 * self->run.start_seconds < seconds;
     if (affordable_steps >= 12 * LONG_LOOK && starts_cheaply)

@@ -41,6 +41,7 @@ typedef struct trial {
     bool unsaved;
 
     /* How to time it. */
+    size_t spent_steps;  /* on its own account, and not as the pacer */
     bool recurs;         /* a long look saw slow steps come back */
     size_t whole_length; /* of a block that holds whole periods; 0 until a long look has found it */
     size_t passes;       /* so far */
