@@ -43,7 +43,7 @@ static autotune_status check_types(const gemm_shape *self) {
                                                     : AUTOTUNE_OK;
 }
 
-static autotune_status complete_matrix(gemm_shape *self, int matrix) {
+static autotune_status complete_matrix(gemm_shape *self, int matrix, char name) {
     size_t rows = gemm_rows(self, matrix);
     size_t *leading = &self->leading[matrix];
     if (*leading == 0)
@@ -51,11 +51,11 @@ static autotune_status complete_matrix(gemm_shape *self, int matrix) {
     if (self->batch == 1)
         self->strides[matrix] = 0;
     if (*leading < rows)
-        return INVALID("ld%c is %zu, and must be at least %zu", "abc"[matrix], *leading, rows);
+        return INVALID("ld%c is %zu, and must be at least %zu", name, *leading, rows);
     if ((double)self->batch * (double)self->strides[matrix] +
             (double)gemm_columns(self, matrix) * (double)*leading >
         most_elements)
-        return INVALID("%c spans more than 2^48 elements", "ABC"[matrix]);
+        return INVALID("%c spans more than 2^48 elements", name - 'a' + 'A');
     return AUTOTUNE_OK;
 }
 
@@ -67,19 +67,28 @@ static bool results_are_apart(const gemm_shape *self) {
            (stride >= self->m && leading >= (self->batch - 1) * stride + self->m);
 }
 
-autotune_status gemm_shape_complete(gemm_shape *self) {
-    static const char *const names[] = {"m", "n", "k", "the batch"};
+autotune_status gemm_shape_complete_as(gemm_shape *self, bool exchanged) {
+    const char *matrices = exchanged ? "bac" : "abc";
+    const char *const names[] = {exchanged ? "n" : "m", exchanged ? "m" : "n", "k", "the batch"};
     const size_t sizes[] = {self->m, self->n, self->k, self->batch};
     TRY(check_types(self));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         if (sizes[i] < 1 || sizes[i] > INT32_MAX)
             return INVALID("%s is %zu, and must be from 1 to %d", names[i], sizes[i], INT32_MAX);
     for (int matrix = 0; matrix < GEMM_MATRICES; matrix++)
-        TRY(complete_matrix(self, matrix));
+        TRY(complete_matrix(self, matrix, matrices[matrix]));
     if (!results_are_apart(self))
         return INVALID("stride_c is %zu, so the batch's results overlap; %zu keeps them apart",
                        self->strides[GEMM_C], self->n * self->leading[GEMM_C]);
     return AUTOTUNE_OK;
+}
+
+autotune_status gemm_shape_complete(gemm_shape *self) {
+    return gemm_shape_complete_as(self, false);
+}
+
+int gemm_shape_compare(const void *one, const void *other) {
+    return memcmp(one, other, offsetof(gemm_shape, accumulates) + sizeof(bool));
 }
 
 static const char *precision_name(const gemm_shape *self) {

@@ -23,7 +23,7 @@ typedef struct gemm_shape {
     bool tf32;
     bool bias;        /* m values, added to each column */
     bool scales;      /* alpha is not 1 */
-    bool accumulates; /* beta is not 0 */
+    bool accumulates; /* beta is not 0. It stays last, and no padding may come before it */
 } gemm_shape;
 
 typedef struct gemm_operands {
@@ -43,6 +43,12 @@ size_t gemm_extent(const gemm_shape *self, int matrix);
 /* Gives each leading dimension that is 0 its dense value, clears a lone product's strides, and
  * says what is wrong with the rest. */
 autotune_status gemm_shape_complete(gemm_shape *self);
+/* The same if the caller's A and B, and m and n, have changed places, so that errors name theirs.
+ */
+autotune_status gemm_shape_complete_as(gemm_shape *self, bool exchanged);
+
+/* An order among complete shapes, for tsearch(). */
+int gemm_shape_compare(const void *one, const void *other);
 
 /* Such as "gemm bf16 tn m=768 n=512 k=64 lda=64 ldb=64 ldc=768 bias". Never change it. */
 const char *gemm_signature(const gemm_shape *self, char text[GEMM_SIGNATURE_SIZE]);

@@ -2,15 +2,12 @@
 
 extern const command search_command, train_command, bench_command, replay_command, run_command,
     doctor_command;
+extern const command gemm_command;
 
 int main(int argc, char **argv) {
-    static const command *const commands[] = {&search_command,
-                                              &train_command,
-                                              &bench_command,
-                                              &replay_command,
-                                              &run_command,
-                                              &doctor_command,
-                                              NULL};
+    static const command *const commands[] = {
+        &search_command, &train_command, &bench_command,  &gemm_command,
+        &replay_command, &run_command,   &doctor_command, NULL};
     static const application program = {
         "autotune", "makes a training step as fast as measurement can make it", commands};
     return application_main(&program, argc, argv);

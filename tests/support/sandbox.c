@@ -19,9 +19,18 @@ static kept *keeps;
 static size_t keep_count;
 
 void sandbox_enter(void) {
-    static const char *const variables[] = {
-        "AUTOTUNE_MODE",     "AUTOTUNE_BUDGET",       "AUTOTUNE_PIN",  "AUTOTUNE_TRIAL_TIMEOUT",
-        "AUTOTUNE_STRATEGY", "AUTOTUNE_MEMORY_LIMIT", "XDG_CACHE_HOME"};
+    static const char *const variables[] = {"AUTOTUNE_MODE",
+                                            "AUTOTUNE_BUDGET",
+                                            "AUTOTUNE_PIN",
+                                            "AUTOTUNE_TRIAL_TIMEOUT",
+                                            "AUTOTUNE_STRATEGY",
+                                            "AUTOTUNE_MEMORY_LIMIT",
+                                            "XDG_CACHE_HOME",
+                                            "AUTOTUNE_CANDIDATE_SECONDS",
+                                            "AUTOTUNE_CANDIDATE_STEPS",
+                                            "AUTOTUNE_GEMM_TOLERANCE",
+                                            "AUTOTUNE_GEMM_ALGORITHMS",
+                                            "AUTOTUNE_GEMM_ROTATING"};
     cr_assert(mkdtemp(folder) && chdir(folder) == 0);
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         unsetenv(variables[i]);

@@ -11,6 +11,7 @@ static pid_t initialised_in;
 static struct CUctx_st {
     int retains, objects;
     bool kept;
+    CUdevice owner; /* a process may use any GPU, but only one at a time */
     CUresult sticky;
 } primary;
 static _Thread_local int pushes;
@@ -111,14 +112,23 @@ CUresult cuGetErrorString(CUresult error, const char **pStr) {
     return CUDA_SUCCESS;
 }
 
+/* The third is of another model. */
+static int gpu_count(void) {
+    if (gpu_has_fault("three-gpus"))
+        return 3;
+    return gpu_has_fault("two-gpus") ? 2 : 1;
+}
+
 CUresult cuDeviceGetCount(int *count) {
-    *count = 1;
+    *count = gpu_count();
     return started();
 }
 
 static CUresult known(CUdevice device) {
     CHECK(started());
-    return device == 0 ? CUDA_SUCCESS : gpu_refuse(CUDA_ERROR_INVALID_DEVICE, "device %d", device);
+    return device >= 0 && device < gpu_count()
+               ? CUDA_SUCCESS
+               : gpu_refuse(CUDA_ERROR_INVALID_DEVICE, "device %d", device);
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
@@ -127,7 +137,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
-    snprintf(name, (size_t)len, "test double (not a GPU)");
+    snprintf(name, (size_t)len, "%stest double (not a GPU)", dev == 2 ? "another " : "");
     return known(dev);
 }
 
@@ -144,6 +154,8 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) 
         *pi = gpu_capability() % 10;
     else if (attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
         *pi = 4; /* few, so that small problems take the paths of large ones */
+    else if (attrib == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
+        *pi = 32 << 10;
     else
         return gpu_refuse(CUDA_ERROR_INVALID_VALUE, "device attribute %d", attrib);
     return known(dev);
@@ -151,6 +163,9 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) 
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
     CHECK(known(dev));
+    if (primary.retains && primary.owner != dev)
+        return gpu_refuse(CUDA_ERROR_INVALID_DEVICE, "contexts on two GPUs at once");
+    primary.owner = dev;
     primary.retains++;
     *pctx = &primary;
     return CUDA_SUCCESS;
@@ -171,7 +186,7 @@ CUresult cuCtxGetCurrent(CUcontext *pctx) {
 }
 
 CUresult cuCtxGetDevice(CUdevice *device) {
-    *device = 0;
+    *device = primary.owner;
     return gpu_ready();
 }
 
@@ -200,7 +215,7 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
         if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
             *(unsigned *)data[i] = on_device ? CU_MEMORYTYPE_DEVICE : 0;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
-            *(int *)data[i] = on_device ? 0 : CU_DEVICE_INVALID;
+            *(int *)data[i] = on_device ? primary.owner : CU_DEVICE_INVALID;
         else
             return gpu_refuse(CUDA_ERROR_INVALID_VALUE, "pointer attribute %d", attributes[i]);
     }

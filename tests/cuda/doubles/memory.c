@@ -96,6 +96,8 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
         abort();
     char *start = region + region_used;
     mprotect(start, size, PROT_READ | PROT_WRITE);
+    if (size >= 4 << 20) /* each wait changes the protection of every page, so have few */
+        madvise(start, size, MADV_HUGEPAGE);
     memset(start, 0xFF, size);
     mprotect(start, size, PROT_NONE);
     ASAN_POISON_MEMORY_REGION(start + bytesize, size - bytesize);

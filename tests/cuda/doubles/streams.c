@@ -231,6 +231,14 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus) {
+    CHECK(gpu_ready());
+    CHECK(find_stream(&hStream));
+    *captureStatus =
+        hStream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
     if (!hStream || hStream != capturing)
         return gpu_refuse(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "an end without its capture");
