@@ -33,13 +33,6 @@ static const char *first_names(lone_gemm *self, size_t count) {
     return self->names;
 }
 
-/* The space holds them all, so that the number tried is no part of the key. */
-static const char *shortlist(void *user, const char *knob) {
-    (void)knob;
-    lone_gemm *self = user;
-    return first_names(self, self->settings->algorithms);
-}
-
 static int apply(void *user, const autotune_config *config) {
     gemm_plan *plan = ((lone_gemm *)user)->plan;
     return (int)plan->site->kind->choose(plan, autotune_config_get(config, GEMM_KNOB));
@@ -66,14 +59,26 @@ static autotune_status check_room(const lone_gemm *self) {
     return AUTOTUNE_OK;
 }
 
-static int step(void *user) {
-    lone_gemm *self = user;
-    gemm_site *site = self->plan->site;
+static autotune_status make_operands(lone_gemm *self) {
     if (!self->filled && error_keep(&self->obstacle, check_room(self)) == AUTOTUNE_OK)
         error_keep(&self->obstacle, gemm_rotation_fill(&self->operands));
     self->filled = true;
-    if (self->obstacle.status != AUTOTUNE_OK)
-        return (int)error_raise(&self->obstacle);
+    return error_raise(&self->obstacle);
+}
+
+/* The space holds every variant, so that the number tried is no part of the key. This is also the
+ * first word of a search, and the moment to make operands without a clock running. */
+static const char *shortlist(void *user, const char *knob) {
+    (void)knob;
+    lone_gemm *self = user;
+    make_operands(self); /* the first step reports a failure */
+    return first_names(self, self->settings->algorithms);
+}
+
+static int step(void *user) {
+    lone_gemm *self = user;
+    gemm_site *site = self->plan->site;
+    TRY(make_operands(self));
     gemm_operands operands = gemm_rotation_at(&self->operands, self->operands.turn++);
     return (int)site->kind->run(self->plan, &operands, site->engine.device.stream);
 }

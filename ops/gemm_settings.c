@@ -89,7 +89,7 @@ static autotune_status read_search(autotune_options *search, const autotune_opti
     search->db = theirs.db ? strdup(theirs.db) : NULL;
     /* The environment's pins, strategy and memory limit speak of a trainer's step. */
     search->pin = strdup(theirs.pin ? theirs.pin : "");
-    search->strategy = strdup(theirs.strategy ? theirs.strategy : "exhaustive");
+    search->strategy = strdup(theirs.strategy ? theirs.strategy : "auto");
     search->memory_limit_bytes = UINT64_MAX;
     read_number(&search->budget_seconds, "AUTOTUNE_BUDGET", usual_budget_seconds);
     read_number(&search->total_budget_seconds, "AUTOTUNE_TOTAL_BUDGET",

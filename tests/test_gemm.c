@@ -69,6 +69,49 @@ Test(gemm, the_mode_can_change_between_calls) {
     autotune_gemm_close(handle);
 }
 
+typedef struct layer {
+    autotune_gemm_handle *handle;
+    float weights[64], gradient[64];
+} layer;
+
+static int apply_nothing(void *user, const autotune_config *config) {
+    (void)user;
+    (void)config;
+    return 0;
+}
+
+static int train_layer(void *user) {
+    layer *self = user;
+    autotune_gemm_shape shape = {sizeof shape, AUTOTUNE_F32, .m = 8, .n = 8, .k = 8};
+    autotune_status status = autotune_gemm(self->handle, &shape, 1, self->weights, self->weights, 0,
+                                           self->gradient, NULL);
+    for (size_t i = 0; i < 64; i++)
+        self->weights[i] -= 0.001F * self->gradient[i];
+    return (int)status;
+}
+
+static void list_layer(void *user, autotune_buffers *list) {
+    layer *self = user;
+    autotune_buffers_add(list, "weights", self->weights, 64, AUTOTUNE_F32, AUTOTUNE_STATE);
+    autotune_buffers_add(list, "gradient", self->gradient, 64, AUTOTUNE_F32, AUTOTUNE_OUTPUT);
+}
+
+Test(gemm, a_step_that_is_being_tuned_may_call_it) {
+    layer trainer = {gemm_open_on("cpu", NULL)};
+    for (size_t i = 0; i < 64; i++)
+        trainer.weights[i] = (float)(i % 5) / 8 - 0.2F;
+    autotune_space *space = autotune_space_new();
+    autotune_space_add(space, "unused", "0,1");
+    autotune_workload work = {sizeof work,   "layer",     space,     &trainer,
+                              apply_nothing, train_layer, list_layer};
+    EXPECT_OK(autotune_search(&work, NULL, NULL));
+    cr_expect_str_eq(json_text_at(json_array_get(gemm_results(trainer.handle), 0), "source"),
+                     "search");
+    cr_expect_eq(json_array_size(stored_entries()), 2);
+    autotune_space_free(space);
+    autotune_gemm_close(trainer.handle);
+}
+
 Test(gemm, a_shape_that_cannot_be_tuned_still_runs) {
     autotune_gemm_handle *handle = gemm_open_on(
         "cpu", &(autotune_options){.budget_seconds = 5, .pin = "variant=matmul-packed"});

@@ -182,13 +182,15 @@ static autotune_status run_sgemm(const gemm_shape *shape, char *const *data, flo
                                  float beta) {
     const size_t *leading = shape->leading;
     int callers_threads = omp_get_max_threads();
-    omp_set_num_threads(shape->threads);
+    if (callers_threads != shape->threads)
+        omp_set_num_threads(shape->threads);
     dnnl_status_t code = dnnl_sgemm(
         shape->transposed[GEMM_B] ? 'T' : 'N', shape->transposed[GEMM_A] ? 'T' : 'N',
         (dnnl_dim_t)shape->n, (dnnl_dim_t)shape->m, (dnnl_dim_t)shape->k, alpha,
         (float *)data[GEMM_B], (dnnl_dim_t)leading[GEMM_B], (float *)data[GEMM_A],
         (dnnl_dim_t)leading[GEMM_A], beta, (float *)data[GEMM_C], (dnnl_dim_t)leading[GEMM_C]);
-    omp_set_num_threads(callers_threads);
+    if (callers_threads != shape->threads)
+        omp_set_num_threads(callers_threads);
     if (code == dnnl_success)
         return AUTOTUNE_OK;
     return FAIL(code == dnnl_out_of_memory ? AUTOTUNE_ERROR_MEMORY : AUTOTUNE_ERROR_DEVICE,

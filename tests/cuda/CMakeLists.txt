@@ -62,5 +62,6 @@ set_source_files_properties(${example} PROPERTIES COMPILE_OPTIONS "-w;-Wno-error
 # What scripts/gpu-check runs, short of the example that nvcc builds.
 add_custom_target(gpu_check_programs)
 add_dependencies(gpu_check_programs autotune_program autotune-db bench_step_server bench_timers
+                 bench_gemm_overhead gpu_gemm
                  gpu_device gpu_kernels gpu_search gpu_training cuda_trainer_on_doubles
                  double_cublasLt double_cupti double_nvidia-ml double_nvrtc)

@@ -63,7 +63,7 @@ static void write_shapes(int count) {
     fclose(file);
 }
 
-/* Which GPU of a model takes a shape is a race, but the last two can each be left alone. */
+/* The first two are of one model, and race for the shapes. */
 Test(double_gemm, each_model_of_gpu_tunes_each_shape_once) {
     plant("three-gpus");
     write_shapes(4);
