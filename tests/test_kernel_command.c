@@ -18,8 +18,8 @@ static void plant_wrong_variant(void) {
     const char *source = read_file(EXAMPLE_KERNELS "/matmul.c", NULL);
     const char *at = strstr(source, loop);
     cr_assert_not_null(at);
-    write_text("matmul.c", "%.*sk < at.end - (TILE_ROWS == 3);%s", (int)(at - source), source,
-               at + strlen(loop));
+    write_format("matmul.c", "%.*sk < at.end - (TILE_ROWS == 3);%s", (int)(at - source), source,
+                 at + strlen(loop));
     json_t *spec = keep_json(json_load_file(SPEC_FILE, 0, NULL));
     json_object_set_new(json_object_get(spec, "KernelSpecification"), "KernelFile",
                         json_string("matmul.c"));
@@ -58,9 +58,9 @@ Test(kernel_command, a_dry_run_counts_the_space_without_a_source_or_a_device) {
 
 Test(kernel_command, odd_names_and_values_stay_text) {
     cr_assert_eq(mkdir("-a;$(b)'", 0700), 0);
-    write_text("-a;$(b)'/@\"f\".h", "#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n");
-    write_text("-a;$(b)'/@\"f\".c", "\xEF\xBB\xBF#include <@\"f\".h>\r\n"
-                                    "void f(int *y) { *y = sizeof TEXT(S); }");
+    write_format("-a;$(b)'/@\"f\".h", "#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n");
+    write_format("-a;$(b)'/@\"f\".c", "\xEF\xBB\xBF#include <@\"f\".h>\r\n"
+                                      "void f(int *y) { *y = sizeof TEXT(S); }");
     write_spec(
         "`TuningParameters`: [{`Name`: `S`, `Type`: `string`, `Values`: [`$(touch z); 'q'`]}]",
         "`Language`: `C`, `KernelName`: `f`, `KernelFile`: `-a;$(b)'/@\\\"f\\\".c`, "
@@ -72,7 +72,7 @@ Test(kernel_command, odd_names_and_values_stay_text) {
 }
 
 static void write_small_kernel(const char *body) {
-    write_text("f.c", "#include <signal.h>\nvoid f(int *y) { *y = 1; %s }", body);
+    write_format("f.c", "#include <signal.h>\nvoid f(int *y) { *y = 1; %s }", body);
     write_spec("`TuningParameters`: [{`Name`: `V`, `Values`: [0, 1]}]",
                "`Language`: `C`, `KernelName`: `f`, `KernelFile`: `f.c`, " ONE_OUTPUT);
 }

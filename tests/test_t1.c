@@ -103,7 +103,7 @@ Test(t1, so_is_any_other_fault) {
         write_spec(cases[i][0], "%s", cases[i][1]);
         EXPECT_INVALID(read_spec(), cases[i][2]);
     }
-    write_text(SPEC_FILE, "[]");
+    write_format(SPEC_FILE, "[]");
     EXPECT_INVALID(read_spec(), "not a T1 spec");
 }
 

@@ -20,8 +20,8 @@ TestSuite(user_kernel, SANDBOXED);
 
 /* A higher V is faster. */
 static void write_kernel(const char *type, const char *top, const char *body) {
-    write_text("f.c", "%s\nvoid f(%s *y, %s *x, int n) { SPEND(20 - 2 * V);\n%s }", top, type, type,
-               body);
+    write_format("f.c", "%s\nvoid f(%s *y, %s *x, int n) { SPEND(20 - 2 * V);\n%s }", top, type,
+                 type, body);
 }
 
 static void write_c_spec(const char *space, const char *members) {
@@ -83,7 +83,7 @@ Test(user_kernel, a_variant_that_meets_the_reference_only_once_is_wrong) {
 }
 
 Test(user_kernel, a_reference_kernel_catches_a_wrong_default) {
-    write_text("plain.c", "void plain(float *y, float *x, int n) {" DOUBLING "}");
+    write_format("plain.c", "void plain(float *y, float *x, int n) {" DOUBLING "}");
     write_kernel("float", "", "for (int i = 0; i < n; i++) y[i] = 3 * x[i];");
     write_c_spec(KNOB("[0, 1]"),
                  FLOATS ", `ReferenceKernel`: {`KernelName`: `plain`, `KernelFile`: `plain.c`}");
@@ -94,15 +94,15 @@ Test(user_kernel, a_reference_kernel_catches_a_wrong_default) {
 
 Test(user_kernel, an_edit_to_the_source_or_a_header_makes_the_entry_stale) {
     mkdir("more", 0700);
-    write_text("near.h", "#if V == 1\n#include <far.h>\n#else\n#define OFF 0\n#endif\n");
-    write_text("more/far.h", "#define OFF 0\n");
+    write_format("near.h", "#if V == 1\n#include <far.h>\n#else\n#define OFF 0\n#endif\n");
+    write_format("more/far.h", "#define OFF 0\n");
     write_kernel("float", "#include \"near.h\"", DOUBLING "y[3] += OFF;");
     write_c_spec(KNOB("[0, 1]"), FLOATS);
     cr_expect_str_eq(winner(tune_spec(NULL)), "1");
     cr_expect_str_eq(json_text_at(tune_spec(NULL), "source"), "cache");
     json_t *entry = json_array_get(stored_entries(), 0);
 
-    write_text("more/far.h", "#define OFF 1\n");
+    write_format("more/far.h", "#define OFF 1\n");
     cr_expect_str_eq(winner(tune_spec(NULL)), "0");
     write_kernel("float", "#include \"near.h\"", DOUBLING);
     cr_expect_str_eq(winner(tune_spec(NULL)), "1");
@@ -114,9 +114,9 @@ Test(user_kernel, an_edit_to_the_source_or_a_header_makes_the_entry_stale) {
 
 Test(user_kernel, variants_compile_side_by_side_and_never_during_a_step) {
     /* Each candidate's compiler waits for the other's to start. */
-    write_text("slow-cc", "#!/bin/sh\ncase $* in *-DV=[12]*) printf + >>events\n"
-                          "for i in $(seq 300); do grep -q ++ events && break; sleep 0.1; done\n"
-                          "cc \"$@\"; printf - >>events ;; *) exec cc \"$@\" ;; esac\n");
+    write_format("slow-cc", "#!/bin/sh\ncase $* in *-DV=[12]*) printf + >>events\n"
+                            "for i in $(seq 300); do grep -q ++ events && break; sleep 0.1; done\n"
+                            "cc \"$@\"; printf - >>events ;; *) exec cc \"$@\" ;; esac\n");
     chmod("slow-cc", 0700);
     setenv("CC", "./slow-cc", 1);
     write_kernel("float", "#include <stdio.h>",
@@ -135,7 +135,7 @@ Test(user_kernel, variants_compile_side_by_side_and_never_during_a_step) {
 }
 
 Test(user_kernel, a_compiler_that_hangs_or_is_missing_is_named) {
-    write_text("stuck-cc", "#!/bin/sh\n[ \"$1\" = --version ] || sleep 600\n");
+    write_format("stuck-cc", "#!/bin/sh\n[ \"$1\" = --version ] || sleep 600\n");
     chmod("stuck-cc", 0700);
     write_kernel("float", "", DOUBLING);
     write_c_spec(KNOB("[0, 1]"), FLOATS);

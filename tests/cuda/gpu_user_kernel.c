@@ -20,8 +20,8 @@ Test(gpu_user_kernel, small_example_matches_its_reference_and_is_cached) {
 /* Each block reverses its part of x, scales it and adds it to y, by way of dynamic shared memory.
  */
 static void write_kernel(const char *threads) {
-    write_text("scale.h", "__constant__ float scale[2];\n");
-    write_text(
+    write_format("scale.h", "__constant__ float scale[2];\n");
+    write_format(
         "f.cu",
         "#include \"scale.h\"\n"
         "namespace ns { template <int N> __global__ void f(float *y, int n, const float *x,\n"

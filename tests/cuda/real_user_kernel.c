@@ -45,7 +45,7 @@ Test(real_user_kernel, the_example_compiles_for_each_architecture) {
 
 static autotune_status compile_text(const char *kernel_name, const char *option, const char *text,
                                     const char **name) {
-    write_text("f.cu", "%s", text);
+    write_format("f.cu", "%s", text);
     write_spec("`TuningParameters`: [{`Name`: `N`, `Values`: [4]}]",
                "`Language`: `CUDA`, `KernelName`: `%s`, `KernelFile`: `f.cu`, `CompilerOptions`: "
                "[`%s`], `ProblemSize`: 8, `LocalSize`: {`X`: `N`}, `Arguments`: [{`Type`: `half`, "
@@ -59,7 +59,7 @@ static autotune_status compile_text(const char *kernel_name, const char *option,
 
 Test(real_user_kernel, templates_headers_and_nvcc_options_work) {
     const char *name = "";
-    write_text("beside.h", "#include <cuda_fp16.h>\n");
+    write_format("beside.h", "#include <cuda_fp16.h>\n");
     EXPECT_OK(compile_text("ns::f<half, N>", "-O3",
                            "#include \"beside.h\"\nnamespace ns { template <class T, int M>\n"
                            "__global__ void f(T *y, float x) {\n#pragma unroll N\n"

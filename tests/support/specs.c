@@ -9,7 +9,7 @@ static char *print(const char *format, va_list arguments) {
     return keep_memory(text);
 }
 
-void write_text(const char *path, const char *format, ...) {
+void write_format(const char *path, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char *text = print(format, arguments);
@@ -20,8 +20,8 @@ void write_text(const char *path, const char *format, ...) {
 void write_spec(const char *space, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    write_text(SPEC_FILE, "{`ConfigurationSpace`: {%s},\n`KernelSpecification`: {%s}}", space,
-               print(format, arguments));
+    write_format(SPEC_FILE, "{`ConfigurationSpace`: {%s},\n`KernelSpecification`: {%s}}", space,
+                 print(format, arguments));
     va_end(arguments);
     char *text = read_file(SPEC_FILE, NULL);
     for (char *at = text; (at = strchr(at, '`'));)

@@ -9,7 +9,7 @@
 #define SPEC_FILE "spec.json"
 #define EXAMPLE_KERNELS FIXTURE_DIR "/../../examples/kernels"
 
-void write_text(const char *path, const char *format, ...) AUTOTUNE_PRINTF(2);
+void write_format(const char *path, const char *format, ...) AUTOTUNE_PRINTF(2);
 
 /* The members of its ConfigurationSpace and of its KernelSpecification, with ` for each ". */
 void write_spec(const char *space, const char *format, ...) AUTOTUNE_PRINTF(2);
