@@ -7,13 +7,23 @@
 #include <stdarg.h>
 #include <string.h>
 
-autotune_status print_json(const json_t *value) {
+autotune_status write_json(FILE *out, const json_t *value) {
     char *text = json_to_text(value, JSON_STYLE | JSON_ENSURE_ASCII);
     if (!text)
         return OUT_OF_MEMORY("the output");
-    puts(text);
+    fprintf(out, "%s\n", text);
     free(text);
     return AUTOTUNE_OK;
+}
+
+autotune_status print_json(const json_t *value) {
+    return write_json(stdout, value);
+}
+
+autotune_status print_new_json(json_t *value) {
+    autotune_status status = print_json(value);
+    json_decref(value);
+    return status;
 }
 
 void print_field(const char *label, const char *format, ...) {
@@ -24,6 +34,21 @@ void print_field(const char *label, const char *format, ...) {
     va_end(arguments);
     text_make_printable(value);
     printf("%-12s %s\n", label, value);
+}
+
+void print_source(const json_t *result) {
+    const char *source = json_text_at(result, "source");
+    double id = json_number_at(result, "id");
+    if (strcmp(source, "search") == 0)
+        print_field("source",
+                    id > 0 ? "search: %.0f trials in %.3g s, stored as entry %.0f"
+                           : "search: %.0f trials in %.3g s, not stored",
+                    json_number_at(result, "trials"), json_number_at(result, "search_s"), id);
+    else if (strcmp(source, "cache") == 0)
+        print_field("source", "cache: entry %.0f, in %.3g ms", id,
+                    1e3 * json_number_at(result, "search_s"));
+    else
+        print_field("source", "baseline: not tuned");
 }
 
 static void print_gain(const json_t *verdict) {
