@@ -4,11 +4,11 @@
 #ifndef KERNELS_DROPOUT_H
 #define KERNELS_DROPOUT_H
 
+#include "kernels/control.h"
+
 #ifdef __CUDACC_RTC__
-#include "control.h"
 #define DROPOUT_FUNCTION static __device__ inline
 #else
-#include "kernels/control.h"
 #define DROPOUT_FUNCTION static inline
 #endif
 

@@ -13,20 +13,36 @@ typedef struct loaded_module {
     CUfunction function;
 } loaded_module;
 
+typedef struct scratch_block {
+    void *memory;
+    size_t size, users;
+} scratch_block;
+
 /* All work goes to one stream, the device's, so the products can share a workspace. */
 typedef struct cuda_engine {
     struct cublasLtContext *cublaslt;
     void *workspace;
     loaded_module *modules; /* kept, since a search comes back to each kernel many times */
     size_t module_count;
+    scratch_block *scratch;
+    size_t scratch_count;
 } cuda_engine;
 
-/* One of our kernels, ready to launch. */
-typedef struct own_kernel {
+/* scratch.c: memory that kernels share, so what one leaves there lasts only until the next runs. It
+ * stays in place until it is given back, as a captured graph needs. Giving back NULL is fine. */
+autotune_status scratch_borrow(engine *on, size_t size, void **memory);
+void scratch_give_back(engine *on, void *memory);
+
+typedef struct own_stage {
     CUfunction function;
     unsigned block, grid[2];
-    void *workspace;
-    size_t partials_offset;
+} own_stage;
+
+/* Our kernels for one problem, ready to launch. */
+typedef struct own_kernel {
+    own_stage stages[MOST_STAGES];
+    unsigned stage_count, dropout_stream;
+    void *tickets, *partials;
 } own_kernel;
 
 /* own_kernel.c. Close the kernel in any case. */

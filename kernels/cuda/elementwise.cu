@@ -2,23 +2,7 @@
 //   CHAIN   statements that load, compute and store, and leave the last result in `x`
 //   SUMS    if set, the operand for the column sums of that result, and with it
 //   ACROSS  threads side by side in a row: a power of two, 32 at most
-#include "prelude.cuh"
-
-// NaN stays NaN, so that an overflow is not hidden.
-INLINE floats relu(floats x) {
-    EACH(j) x.of[j] = x.of[j] < 0 ? 0.0f : x.of[j];
-    return x;
-}
-
-INLINE floats relu_backward(floats dy, const floats &y) {
-    EACH(j) dy.of[j] = y.of[j] <= 0 ? 0.0f : dy.of[j];
-    return dy;
-}
-
-INLINE floats add(floats a, const floats &b) {
-    EACH(j) a.of[j] += b.of[j];
-    return a;
-}
+#include "columns.cuh"
 
 // (1 + tanh(u)) / 2 is the logistic function of 2u.
 constexpr float GELU_LINEAR = 1.5957691216057308f;
@@ -61,53 +45,18 @@ KERNEL {
 
 #else
 
-// A block takes a tile of columns (blockIdx.x) and a share of the rows (blockIdx.y).
-constexpr int TILE = ACROSS * WIDTH;
-constexpr int DOWN = BLOCK / ACROSS;
-static_assert(COLUMNS % WIDTH == 0 && TILE <= BLOCK, "a thread for each column of a tile");
-
-// Thread t returns the block's sum for column t of the tile.
-INLINE float sum_down(floats sums) {
-    __shared__ float of_warp[BLOCK / WARP][TILE];
-#pragma unroll
-    for (int lane = WARP / 2; lane >= ACROSS; lane /= 2)
-        EACH(j) sums.of[j] += __shfl_xor_sync(WHOLE_WARP, sums.of[j], lane);
-    if (threadIdx.x % WARP < ACROSS)
-        EACH(j) of_warp[threadIdx.x / WARP][threadIdx.x % WARP * WIDTH + j] = sums.of[j];
-    __syncthreads();
-    float sum = 0;
-    for (int warp = 0; warp < BLOCK / WARP && threadIdx.x < TILE; warp++)
-        sum += of_warp[warp][threadIdx.x];
-    return sum;
-}
+static_assert(COLUMNS % WIDTH == 0, "rows start on whole vectors");
 
 KERNEL {
-    const count tile = (count)blockIdx.x * TILE;
-    const count first_column = tile + threadIdx.x % ACROSS * WIDTH;
-    floats sums = {};
-    if (first_column < COLUMNS) {
+    typedef tile<ACROSS, WIDTH> mine;
+    floats sums[1] = {};
+    if (mine::column() < COLUMNS) {
 #pragma unroll 4
-        for (count row = blockIdx.y * DOWN + threadIdx.x / ACROSS; row < ROWS;
-             row += gridDim.y * DOWN)
-            sums = add(sums, run_chain(given, row * COLUMNS + first_column, WIDTH));
+        for (count row = mine::first_row(); row < ROWS; row += mine::row_step())
+            sums[0] = add(sums[0], run_chain(given, row * COLUMNS + mine::column(), WIDTH));
     }
-    float sum = sum_down(sums);
-
-    const count column = tile + threadIdx.x;
-    const bool has_column = threadIdx.x < TILE && column < COLUMNS;
-    if (gridDim.y > 1) {
-        volatile float *partials = given.partials;
-        if (has_column)
-            partials[(count)blockIdx.y * COLUMNS + column] = sum;
-        if (!is_last_block(given.tickets + blockIdx.x, gridDim.y))
-            return;
-        sum = 0;
-#pragma unroll 8
-        for (count share = 0; share < gridDim.y; share++)
-            sum += has_column ? partials[share * COLUMNS + column] : 0.0f;
-    }
-    if (has_column)
-        ((float *)given.operands[SUMS])[column] = sum;
+    if (mine::sum_over_shares(given, sums))
+        store<f32>(given.operands[SUMS], mine::column(), sums[0]);
 }
 
 #endif

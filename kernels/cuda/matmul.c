@@ -112,7 +112,7 @@ static autotune_status multiply(const kernel *self, void *const *operands) {
 static autotune_status run_product(const kernel *self, void *const *operands) {
     const product *plan = self->plan;
     TRY(IN_CONTEXT(&self->engine->device, multiply(self, operands)));
-    if (plan->sums.function)
+    if (plan->sums.stage_count)
         TRY(own_kernel_launch(&plan->sums, self->engine,
                               (void *[MOST_OPERANDS]){operands[EXTRA], operands[A]}));
     if (!plan->unfinished)

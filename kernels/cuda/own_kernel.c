@@ -11,6 +11,7 @@
 typedef struct kernel_arguments {
     void *operands[MOST_OPERANDS];
     void *tickets, *partials;
+    uint64_t dropout_stream;
 } kernel_arguments;
 
 _Static_assert(MOST_OPERANDS == 10, "prelude.cuh must agree");
@@ -55,40 +56,50 @@ static autotune_status find_function(engine *on, const kernel_source *source, CU
 
 autotune_status own_kernel_open(own_kernel *self, engine *on, const kernel_problem *problem,
                                 kernel_style style) {
-    kernel_source source;
-    autotune_status status = source_write(&source, problem, style,
-                                          ((cuda_context *)on->device.context)->multiprocessors);
-    *self = (own_kernel){.block = source.block,
-                         .grid = {source.grid[0], source.grid[1]},
-                         .partials_offset = source.tickets * sizeof(unsigned)};
-    if (status == AUTOTUNE_OK)
-        status = find_function(on, &source, &self->function);
-    free(source.text);
-    if (status != AUTOTUNE_OK || source.tickets == 0)
-        return status;
-    return engine_allocate(on, self->partials_offset + source.partials * sizeof(float),
-                           &self->workspace);
+    int multiprocessors = ((cuda_context *)on->device.context)->multiprocessors;
+    size_t tickets = 0;
+    size_t partials = 0;
+    *self = (own_kernel){.stage_count = 1, .dropout_stream = problem->layer.stream};
+    for (unsigned i = 0; i < self->stage_count; i++) {
+        kernel_source source;
+        autotune_status status = source_write(&source, problem, style, i, multiprocessors);
+        self->stages[i] = (own_stage){NULL, source.block, {source.grid[0], source.grid[1]}};
+        if (status == AUTOTUNE_OK)
+            status = find_function(on, &source, &self->stages[i].function);
+        free(source.text);
+        TRY(status);
+        self->stage_count = source.stages;
+        tickets = size_max(tickets, source.tickets);
+        partials = size_max(partials, source.partials);
+    }
+    if (tickets)
+        TRY(engine_allocate(on, tickets * sizeof(unsigned), &self->tickets));
+    return partials ? scratch_borrow(on, partials * sizeof(float), &self->partials) : AUTOTUNE_OK;
+}
+
+static autotune_status launch_stages(const own_kernel *self, CUstream stream, void **parameters) {
+    for (const own_stage *each = self->stages; each < self->stages + self->stage_count; each++)
+        TRY(DRIVER(cuLaunchKernel, each->function, each->grid[0], each->grid[1], 1, each->block, 1,
+                   1, 0, stream, parameters, NULL));
+    return AUTOTUNE_OK;
 }
 
 autotune_status own_kernel_launch(const own_kernel *self, engine *on, void *const *operands) {
-    kernel_arguments arguments = {.tickets = self->workspace};
-    if (self->workspace)
-        arguments.partials = (char *)self->workspace + self->partials_offset;
+    kernel_arguments arguments = {{NULL}, self->tickets, self->partials, self->dropout_stream};
     memcpy((void *)arguments.operands, (const void *)operands, sizeof arguments.operands);
     void *parameters[] = {&arguments};
-    return IN_CONTEXT(&on->device,
-                      DRIVER(cuLaunchKernel, self->function, self->grid[0], self->grid[1], 1,
-                             self->block, 1, 1, 0, on->device.stream, parameters, NULL));
+    return IN_CONTEXT(&on->device, launch_stages(self, on->device.stream, parameters));
 }
 
 void own_kernel_close(own_kernel *self, engine *on) {
-    engine_release(on, self->workspace);
+    engine_release(on, self->tickets);
+    scratch_give_back(on, self->partials);
 }
 
 static bool supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
     (void)threads;
     const kernel_style *style = self->data;
-    return problem->op != KERNEL_MATMUL && problem->op <= KERNEL_CHAIN &&
+    return source_exists(problem) && problem->op != KERNEL_MATMUL && !problem->layer.heads &&
            (problem->op != KERNEL_ADVANCE || style->block == 0);
 }
 

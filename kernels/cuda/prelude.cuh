@@ -4,6 +4,8 @@
 //   IN, OUT        the types of its first input and of its results
 //   BLOCK          threads in a block, a multiple of 32
 //   WIDTH          elements that a thread handles at once: 1, 2, 4 or 8
+//   OFFSET         an unsigned type that counts twice the largest operand's elements
+//   STAGE          which of the problem's kernels this is; they run in order, from 0
 // It needs none of the toolkit's headers, which a machine with only the libraries lacks.
 #pragma once
 
@@ -11,20 +13,25 @@
 
 #define INLINE static __device__ __forceinline__
 #define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(const arguments given)
-#define EACH(j) _Pragma("unroll") for (int j = 0; j < WIDTH; j++)
+#define EACH_OF(j, n) _Pragma("unroll") for (int j = 0; j < (n); j++)
+#define EACH(j) EACH_OF(j, WIDTH)
 
 typedef unsigned long long count;
+typedef OFFSET offset; // dividing is much cheaper in 32 bits
 
-// Each pointer is aligned to 256 bytes. The workspace starts as zeros.
+// Each pointer is aligned to 256 bytes.
 struct arguments {
     void *operands[10];
-    unsigned *tickets;
-    float *partials;
+    unsigned *tickets; // the problem's own, which start as zeros
+    float *partials;   // shared with other problems: they last from the first stage to the last
+    count stream;      // of a dropout
 };
 
 constexpr count ELEMENTS = (count)ROWS * COLUMNS;
 constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
+
+#define MINUS_INFINITY __uint_as_float(0xFF800000u)
 
 struct f32 {
     typedef unsigned bits;
@@ -63,39 +70,42 @@ struct f16 {
     }
 };
 
-struct floats {
-    float of[WIDTH];
-};
+template <int N> struct vector { float of[N]; };
 
-// WIDTH elements as whole words, which move in the widest loads and stores there are.
-template <class T> struct layout {
+typedef vector<WIDTH> floats;
+
+// N elements as whole words, which move in the widest loads and stores there are.
+template <class T, int N> struct layout {
     static constexpr int PER_WORD = 4 / sizeof(typename T::bits);
-    static constexpr int WORDS = (WIDTH + PER_WORD - 1) / PER_WORD;
+    static constexpr int WORDS = (N + PER_WORD - 1) / PER_WORD;
     struct alignas(WORDS < 4 ? 4 * WORDS : 16) packet {
         unsigned words[WORDS];
     };
 };
 
-// Both touch `left` elements at most, from a multiple of WIDTH. The others load as zero.
-template <class T> INLINE floats load(const void *data, count at, count left = WIDTH) {
-    typedef layout<T> shape;
+// Both touch `left` elements at most, from a multiple of N. The others load as zero.
+template <class T, int N = WIDTH>
+INLINE vector<N> load(const void *data, count at, count left = N) {
+    typedef layout<T, N> shape;
     const typename T::bits *from = (const typename T::bits *)data + at;
-    floats x;
-    if (WIDTH > 1 && left >= WIDTH) {
+    vector<N> x;
+    if (N > 1 && left >= N) {
         const typename shape::packet whole = *(const typename shape::packet *)from;
-        EACH(j) x.of[j] = T::widen(whole.words[j / shape::PER_WORD] >> j % shape::PER_WORD * 16);
+        EACH_OF(j, N)
+        x.of[j] = T::widen(whole.words[j / shape::PER_WORD] >> j % shape::PER_WORD * 16);
     } else {
-        EACH(j) x.of[j] = (count)j < left ? T::widen(from[j]) : 0.0f;
+        EACH_OF(j, N) x.of[j] = (count)j < left ? T::widen(from[j]) : 0.0f;
     }
     return x;
 }
 
-template <class T> INLINE void store(void *data, count at, const floats &x, count left = WIDTH) {
-    typedef layout<T> shape;
+template <class T, int N>
+INLINE void store(void *data, count at, const vector<N> &x, count left = N) {
+    typedef layout<T, N> shape;
     typename T::bits *to = (typename T::bits *)data + at;
-    if (WIDTH > 1 && left >= WIDTH) {
+    if (N > 1 && left >= N) {
         unsigned w[8] = {};
-        EACH(j) w[j / shape::PER_WORD] |= T::narrow(x.of[j]) << j % shape::PER_WORD * 16;
+        EACH_OF(j, N) w[j / shape::PER_WORD] |= T::narrow(x.of[j]) << j % shape::PER_WORD * 16;
         // An assignment would do, but inside a loop the compiler splits it into words.
         if (shape::WORDS == 1)
             *(unsigned *)to = w[0];
@@ -106,8 +116,28 @@ template <class T> INLINE void store(void *data, count at, const floats &x, coun
         if (shape::WORDS == 8)
             __stwb((uint4 *)to + 1, uint4{w[4], w[5], w[6], w[7]});
     } else {
-        EACH(j) if ((count)j < left) to[j] = (typename T::bits)T::narrow(x.of[j]);
+        EACH_OF(j, N) if ((count)j < left) to[j] = (typename T::bits)T::narrow(x.of[j]);
     }
+}
+
+template <class T> INLINE float load_one(const void *data, count at) {
+    return load<T, 1>(data, at).of[0];
+}
+
+template <int N> INLINE vector<N> add(vector<N> a, const vector<N> &b) {
+    EACH_OF(j, N) a.of[j] += b.of[j];
+    return a;
+}
+
+// NaN stays NaN, so that an overflow is not hidden.
+INLINE floats relu(floats x) {
+    EACH(j) x.of[j] = x.of[j] < 0 ? 0.0f : x.of[j];
+    return x;
+}
+
+INLINE floats relu_backward(floats dy, const floats &y) {
+    EACH(j) dy.of[j] = y.of[j] <= 0 ? 0.0f : dy.of[j];
+    return dy;
 }
 
 // For kernels that take their operands as one run of elements.
@@ -132,8 +162,8 @@ struct largest_of {
     }
 };
 
-// Over each THREADS threads in a row: a power of two within a warp, or the whole block. Every
-// thread of the block calls it and gets its group's result. The order is fixed, so the bits repeat.
+// Over each THREADS threads in a row: a power of two within a warp, or whole warps. Every thread of
+// the block calls it and gets its group's result. The order is fixed, so the bits repeat.
 template <class Op, int THREADS> INLINE float reduce(float x) {
 #pragma unroll
     for (int lane = (THREADS < WARP ? THREADS : WARP) / 2; lane > 0; lane /= 2)
@@ -145,10 +175,11 @@ template <class Op, int THREADS> INLINE float reduce(float x) {
     if (threadIdx.x % WARP == 0)
         of_warp[threadIdx.x / WARP] = x;
     __syncthreads();
-    x = of_warp[0];
+    const float *of_group = of_warp + threadIdx.x / THREADS * (THREADS / WARP);
+    x = of_group[0];
 #pragma unroll
-    for (int warp = 1; warp < BLOCK / WARP; warp++)
-        x = Op::two(x, of_warp[warp]);
+    for (int warp = 1; warp < THREADS / WARP; warp++)
+        x = Op::two(x, of_group[warp]);
     return x;
 }
 

@@ -1,4 +1,4 @@
-#include "kernels/cuda/source.h"
+#include "kernels/cuda/source_writer.h"
 
 #include "base/array.h"
 #include "base/element.h"
@@ -11,35 +11,23 @@
 #include <string.h>
 
 enum {
-    WARP = 32,
-    LOAD_BYTES = 16,     /* the widest that one thread can move at once */
     LINE_BYTES = 128,    /* of the cache */
-    BLOCKS_PER_SM = 4,   /* enough loads in flight for a kernel that loops */
-    ROWS_PER_THREAD = 4, /* at least, before sums are split between blocks */
-    MOST_SHARES = 64,    /* of the rows: one block adds their sums up at the end */
-    WIDEST_WARP_ROW = 32 /* in vectors for each thread; a longer row gets a whole block */
+    ROWS_PER_THREAD = 4, /* at least, before rows are shared between blocks */
+    MOST_SHARES = 1024   /* of the rows: one block adds their sums up at the end */
 };
 
-typedef struct writer {
-    FILE *out;
-    const kernel_problem *problem;
-    kernel_source *source;
-    size_t width, multiprocessors;
-    size_t blocks; /* along x */
-} writer;
-
-static void define(writer *w, const char *name, long long number) {
-    fprintf(w->out, "#define %s %lld\n", name, number);
+void define(writer *w, const char *name, size_t number) {
+    fprintf(w->out, "#define %s %zu\n", name, number);
 }
 
 /* By its bits, which neither the locale nor rounding can change. */
-static void define_real(writer *w, const char *name, float real) {
+void define_real(writer *w, const char *name, float real) {
     uint32_t bits = 0;
     memcpy(&bits, &real, sizeof bits);
     fprintf(w->out, "#define %s __uint_as_float(0x%08Xu)\n", name, bits);
 }
 
-static void define_flag(writer *w, const char *name, unsigned flag) {
+void define_flag(writer *w, const char *name, unsigned flag) {
     define(w, name, (w->problem->flags & flag) != 0);
 }
 
@@ -56,40 +44,54 @@ static void define_rule(writer *w) {
     define_real(w, "CLIP_NORM", rule->clip_norm);
 }
 
-static size_t power_of_two_from(size_t least, size_t most) {
+size_t power_of_two_from(size_t least, size_t most) {
     size_t power = 1;
     while (power < least && power < most)
         power *= 2;
     return power;
 }
 
-/* Each row must start on a whole vector. */
-static void fit_width_to_rows(writer *w) {
-    while (w->problem->columns % w->width)
-        w->width /= 2;
+size_t width_dividing(size_t width, size_t length) {
+    while (length % width)
+        width /= 2;
+    return width;
 }
 
-static void cover_elements(writer *w) {
+void fit_width_to_rows(writer *w) {
+    w->width = width_dividing(w->width, w->problem->columns);
+}
+
+void cover_elements(writer *w) {
     w->blocks = divide_up(w->problem->rows * w->problem->columns, w->source->block * w->width);
 }
 
-static void cover_tiles(writer *w, int sums) {
+size_t cover_columns(writer *w) {
     const kernel_problem *p = w->problem;
     fit_width_to_rows(w);
     size_t per_line = LINE_BYTES / (w->width * element_size(p->type));
     size_t across = power_of_two_from(p->columns / w->width, size_min(per_line, WARP));
     w->blocks = divide_up(p->columns, across * w->width);
-    size_t shares = size_min(divide_up(BLOCKS_PER_SM * w->multiprocessors, w->blocks),
-                             divide_up(p->rows, w->source->block / across * ROWS_PER_THREAD));
-    shares = size_min(shares, MOST_SHARES);
-    w->source->grid[1] = (unsigned)shares;
-    w->source->tickets = shares > 1 ? w->blocks : 0;
-    w->source->partials = shares > 1 ? shares * p->columns : 0;
-    define(w, "SUMS", sums);
-    define(w, "ACROSS", (long long)across);
+    define(w, "ACROSS", across);
+    return across;
 }
 
-static void sum_over_grid(writer *w) {
+void share_rows(writer *w, size_t rounds, size_t blocks_per_sm, size_t sums) {
+    /* Rounded down: a few blocks beyond those that fit at once would take a turn of their own. */
+    size_t shares = size_min(size_max(1, blocks_per_sm * w->multiprocessors / w->blocks),
+                             divide_up(rounds, ROWS_PER_THREAD));
+    shares = sums ? size_min(shares, MOST_SHARES) : shares;
+    w->source->grid[1] = (unsigned)shares;
+    w->source->tickets = sums && shares > 1 ? w->blocks : 0;
+    w->source->partials = shares > 1 ? sums * shares * w->problem->columns : 0;
+}
+
+static void cover_tiles(writer *w, size_t operand) {
+    size_t down = w->source->block / cover_columns(w);
+    share_rows(w, divide_up(w->problem->rows, down), BLOCKS_PER_SM, 1);
+    define(w, "SUMS", operand);
+}
+
+void sum_over_grid(writer *w) {
     w->source->tickets = w->blocks > 1;
     w->source->partials = w->blocks > 1 ? w->blocks : 0;
 }
@@ -143,21 +145,19 @@ static const char *write_epilogue(writer *w) {
     return "elementwise.cu";
 }
 
-static const char *write_cross_entropy(writer *w) {
-    const kernel_problem *p = w->problem;
-    bool forward = p->op == KERNEL_CROSS_ENTROPY;
-    fit_width_to_rows(w);
-    size_t vectors = p->columns / w->width;
-    size_t group = vectors > (size_t)WIDEST_WARP_ROW * WARP ? w->source->block
-                                                            : power_of_two_from(vectors, WARP);
-    w->blocks = divide_up(p->rows, w->source->block / group);
-    if (forward)
-        sum_over_grid(w);
-    define(w, "GROUP", (long long)group);
-    define(w, "LOSS", forward);
-    define(w, "GRADIENT", forward ? (p->flags & WITH_GRADIENT ? 3 : -1) : 0);
-    define_flag(w, "SCALED", WITH_LOSS_SCALE);
-    return "cross_entropy.cu";
+static const char *write_blend(writer *w) {
+    cover_elements(w);
+    return "blend.cu";
+}
+
+static const char *write_dropout(writer *w) {
+    enum { VECTORS = 4 };
+    cover_elements(w);
+    w->blocks = divide_up(w->blocks, VECTORS);
+    define(w, "VECTORS", VECTORS);
+    define_real(w, "RATE", w->problem->layer.rate);
+    define_real(w, "GAIN", (float)(1 / (1 - (double)w->problem->layer.rate)));
+    return "dropout.cu";
 }
 
 static const char *write_sum_squares(writer *w) {
@@ -188,29 +188,48 @@ static const char *write_update(writer *w) {
     return "update.cu";
 }
 
-/* Returns the file that holds the kernel. */
-static const char *write_op(writer *w) {
-    switch (w->problem->op) {
-    case KERNEL_MATMUL:
-        return write_epilogue(w);
-    case KERNEL_COLUMN_SUM:
-        return write_column_sum(w);
-    case KERNEL_CROSS_ENTROPY:
-    case KERNEL_CROSS_ENTROPY_BACKWARD:
-        return write_cross_entropy(w);
-    case KERNEL_SUM_SQUARES:
-        return write_sum_squares(w);
-    case KERNEL_ADVANCE:
-        return write_advance(w);
-    case KERNEL_UPDATE:
-        return write_update(w);
-    default:
-        return write_chain(w);
-    }
+static op_writer *const writers[KERNEL_OPS] = {
+    [KERNEL_MATMUL] = write_epilogue,
+    [KERNEL_CAST] = write_chain,
+    [KERNEL_RELU] = write_chain,
+    [KERNEL_GELU] = write_chain,
+    [KERNEL_ADD] = write_chain,
+    [KERNEL_RELU_BACKWARD] = write_chain,
+    [KERNEL_GELU_BACKWARD] = write_chain,
+    [KERNEL_COLUMN_SUM] = write_column_sum,
+    [KERNEL_CROSS_ENTROPY] = write_cross_entropy,
+    [KERNEL_CROSS_ENTROPY_BACKWARD] = write_cross_entropy,
+    [KERNEL_SUM_SQUARES] = write_sum_squares,
+    [KERNEL_ADVANCE] = write_advance,
+    [KERNEL_UPDATE] = write_update,
+    [KERNEL_CHAIN] = write_chain,
+    [KERNEL_BLEND] = write_blend,
+    [KERNEL_DROPOUT] = write_dropout,
+    [KERNEL_BATCH_NORM] = write_batch_norm,
+    [KERNEL_BATCH_NORM_BACKWARD] = write_batch_norm,
+    [KERNEL_REORDER] = write_reorder,
+    [KERNEL_MAX_POOL] = write_pool,
+    [KERNEL_MAX_POOL_BACKWARD] = write_pool,
+    [KERNEL_AVERAGE_POOL] = write_pool,
+    [KERNEL_AVERAGE_POOL_BACKWARD] = write_pool,
+};
+
+bool source_exists(const kernel_problem *problem) {
+    return writers[problem->op] && (!problem_is_over_images(problem) || takes_layouts(problem));
+}
+
+static const char *offset_type(const kernel_problem *problem) {
+    operand_shape shapes[MOST_OPERANDS];
+    problem_operands(problem, shapes);
+    for (size_t i = 0; i < MOST_OPERANDS; i++)
+        if (shapes[i].count > INT32_MAX)
+            return "count";
+    return "unsigned";
 }
 
 /* Full-width loads; and smaller blocks for a problem that would leave multiprocessors idle. */
-static void choose_style(writer *w, kernel_style style) {
+static void choose_style(writer *w) {
+    kernel_style style = w->style;
     const kernel_problem *p = w->problem;
     w->width = style.width ? style.width : LOAD_BYTES / element_size(p->type);
     bool small = p->rows * p->columns < 256 * w->width * w->multiprocessors;
@@ -218,23 +237,28 @@ static void choose_style(writer *w, kernel_style style) {
 }
 
 autotune_status source_write(kernel_source *self, const kernel_problem *problem, kernel_style style,
-                             int multiprocessors) {
+                             unsigned stage, int multiprocessors) {
     size_t length = 0;
-    *self = (kernel_source){.grid = {1, 1}};
-    writer w = {open_memstream(&self->text, &length), problem, self, 0, (size_t)multiprocessors};
+    *self = (kernel_source){.grid = {1, 1}, .stages = 1};
+    writer w = {
+        open_memstream(&self->text, &length), problem, self, style, stage, (size_t)multiprocessors};
     if (!w.out)
         return OUT_OF_MEMORY("a kernel's source");
     problem_name(problem, self->name);
     if (problem->op == KERNEL_MATMUL)
         text_append(self->name, sizeof self->name, "_epilogue");
-    choose_style(&w, style);
-    const char *file = write_op(&w);
+    choose_style(&w);
+    const char *file = writers[problem->op](&w);
+    if (stage + 1 < self->stages)
+        text_append(self->name, sizeof self->name, "_stage%u", stage);
     fprintf(w.out, "#define NAME %s\n#define IN %s\n#define OUT %s\n", self->name,
             element_name(problem->type), element_name(problem->out_type));
-    define(&w, "ROWS", (long long)problem->rows);
-    define(&w, "COLUMNS", (long long)problem->columns);
+    fprintf(w.out, "#define OFFSET %s\n", offset_type(problem));
+    define(&w, "STAGE", stage);
+    define(&w, "ROWS", problem->rows);
+    define(&w, "COLUMNS", problem->columns);
     define(&w, "BLOCK", self->block);
-    define(&w, "WIDTH", (long long)w.width);
+    define(&w, "WIDTH", w.width);
     fprintf(w.out, "#include \"%s\"\n", file);
     self->grid[0] = (unsigned)w.blocks;
     bool failed = ferror(w.out);

@@ -6,20 +6,28 @@
 
 /* Zeros leave the choice to the problem's size. */
 typedef struct kernel_style {
-    unsigned block; /* threads */
-    unsigned width; /* elements that a thread handles at once, at most */
+    unsigned block;     /* threads */
+    unsigned width;     /* elements that a thread handles at once, at most */
+    size_t score_bytes; /* that attention may hold at once */
 } kernel_style;
+
+enum { MOST_STAGES = 2 };
 
 typedef struct kernel_source {
     char name[PROBLEM_NAME_SIZE];
     char *text; /* free it with free() */
     unsigned block, grid[2];
     size_t tickets, partials; /* 4-byte words of workspace */
+    unsigned stages;          /* the kernels that the problem takes, one after another */
 } kernel_source;
 
-/* For a product, the kernel is its epilogue alone, with the fp32 product as operand 1. */
+/* Whether source_write() takes the problem. */
+bool source_exists(const kernel_problem *problem);
+
+/* For a product, the kernel is its epilogue alone, with the fp32 product as operand 1. For
+ * attention, it is the softmax of one slice. */
 autotune_status source_write(kernel_source *self, const kernel_problem *problem, kernel_style style,
-                             int multiprocessors);
+                             unsigned stage, int multiprocessors);
 
 /* The files that a source may include, embedded at build time. A NULL name ends them. */
 typedef struct embedded_file {

@@ -73,6 +73,18 @@ Test(gpu_kernels, small_rows_that_each_take_a_block) {
     sweep(3, 2054, 2, verify_default);
 }
 
+static autotune_status verify_ours(void *on, const kernel_problem *problem) {
+    return problem_is_convolution(problem) ? AUTOTUNE_OK : verify_default(on, problem);
+}
+
+Test(gpu_kernels, images) {
+    engine on;
+    EXPECT_OK(engine_open(&on, "cuda", 0));
+    EXPECT_OK(survey_images(
+        &(layer_survey){&precisions[PRECISION_BF16], 5, 72, 9, 8, 8, 0, verify_ours, &on}));
+    engine_close(&on);
+}
+
 static void run_on(engine *on, kernel_problem problem, const void *const *inputs,
                    void *const *outputs) {
     kernel subject;

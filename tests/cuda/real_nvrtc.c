@@ -21,7 +21,7 @@ typedef struct workshop {
 static char *compile(const kernel_problem *problem, kernel_style style, int capability) {
     kernel_source source;
     gpu_code code;
-    EXPECT_OK(source_write(&source, problem, style, H100_MULTIPROCESSORS));
+    EXPECT_OK(source_write(&source, problem, style, 0, H100_MULTIPROCESSORS));
     cr_assert_eq(compiler_compile(keep_memory(source.text), capability, &code), AUTOTUNE_OK,
                  "%s for sm_%d: %s", source.name, capability, autotune_last_error());
     cr_expect(memmem(code.bytes, code.size, source.name, strlen(source.name)));
@@ -32,7 +32,7 @@ static char *compile(const kernel_problem *problem, kernel_style style, int capa
 static bool is_new(workshop *self, const kernel_problem *problem, kernel_style style) {
     kernel_source source;
     hash sum = {0};
-    EXPECT_OK(source_write(&source, problem, style, H100_MULTIPROCESSORS));
+    EXPECT_OK(source_write(&source, problem, style, 0, H100_MULTIPROCESSORS));
     hash_text(&sum, keep_memory(source.text));
     for (size_t i = 0; i < self->count; i++)
         if (self->compiled[i] == sum.low)

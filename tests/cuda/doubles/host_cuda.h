@@ -21,6 +21,8 @@
 #define gridDim gpu_grid_size
 
 #define __expf __builtin_expf
+#define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 #define expf __builtin_expf
 #define expm1f __builtin_expm1f
 #define fmaxf __builtin_fmaxf
@@ -35,6 +37,10 @@ static inline float __uint_as_float(unsigned word) {
 
 static inline unsigned __float_as_uint(float value) {
     return __builtin_bit_cast(unsigned, value);
+}
+
+static inline float rsqrtf(float x) {
+    return 1 / __builtin_sqrtf(x);
 }
 
 static inline float __fdividef(float x, float y) {

@@ -68,7 +68,8 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 static void run_launch(void *data) {
     const launch *self = data;
     for (size_t i = 0; i < MOST_PARAMETER_BYTES / sizeof(uintptr_t); i++) {
-        if (self->parameters[i] && gpu_is_bad_pointer(self->parameters[i], self->only_pointers)) {
+        bool is_number = self->parameters[i] <= UINT32_MAX;
+        if (!is_number && gpu_is_bad_pointer(self->parameters[i], self->only_pointers)) {
             gpu_crash(gpu_refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel got host or freed memory"));
             return;
         }
