@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "kernel_sources.h"
-#include "kernels/cuda/compiler.h"
+#include "kernels/code_cache.h"
 
 #include <stdlib.h>
 
@@ -172,8 +172,8 @@ static autotune_status search(planner *self) {
 
 /* A plan's JSON holds its compiled kernels. No fault of the cache is an error. */
 static bool recall(planner *self, const hash *key) {
-    gpu_code json;
-    if (cubin_cache_read(key, &json))
+    compiled_code json;
+    if (code_cache_read(key, &json))
         finalize(self, (cudnn_attribute)ARRAY_OF(EXECUTION_PLAN_JSON_REPRESENTATION, CHAR,
                                                  json.size, json.bytes));
     free(json.bytes);
@@ -184,10 +184,10 @@ static void remember(descriptor plan, const hash *key) {
     int64_t size = 0;
     if (GET(plan, EXECUTION_PLAN_JSON_REPRESENTATION, CHAR, 0, &size, NULL) != AUTOTUNE_OK)
         return;
-    gpu_code json = {calloc((size_t)size + 1, 1), (size_t)size};
+    compiled_code json = {calloc((size_t)size + 1, 1), (size_t)size};
     if (json.bytes &&
         GET(plan, EXECUTION_PLAN_JSON_REPRESENTATION, CHAR, size, &size, json.bytes) == AUTOTUNE_OK)
-        cubin_cache_write(key, &json);
+        code_cache_write(key, &json);
     free(json.bytes);
 }
 
