@@ -125,6 +125,8 @@ Test(kernels, large_convolutions_and_products) {
         for (kernel_op op = KERNEL_CONVOLUTION; op <= KERNEL_CONVOLUTION_FILTER; op++) {
             kernel_problem problem = image_problem(op, AUTOTUNE_F32, images[i]);
             verify_variants(&all, &problem);
+            problem = image_problem(op, AUTOTUNE_BF16, images[i]);
+            verify_variants(&all, &problem);
         }
     }
     verify_variants(&all,

@@ -35,6 +35,9 @@ bool vector_variant_supports(const kernel_variant *self, const kernel_problem *p
                              int threads) {
     (void)threads;
     unsigned needed = ((const vector_needs *)self->data)->features;
+    if (needed & CPU_AVX512 &&
+        (problem->type == AUTOTUNE_BF16 || problem->out_type == AUTOTUNE_BF16))
+        needed |= CPU_BF16;
     return (cpu_features() & needed) == needed && problem->type != AUTOTUNE_F16 &&
            problem->out_type != AUTOTUNE_F16;
 }
@@ -42,9 +45,8 @@ bool vector_variant_supports(const kernel_variant *self, const kernel_problem *p
 bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
     const image_geometry *g = &problem->image;
     unsigned unit = ((const vector_needs *)self->data)->channel_unit;
-    return problem_is_convolution(problem) && problem->type == AUTOTUNE_F32 &&
-           g->window_height == 3 && g->window_width == 3 && g->stride == 1 &&
-           g->x.block == g->x.channels && g->y.block == g->y.channels &&
+    return problem_is_convolution(problem) && g->window_height == 3 && g->window_width == 3 &&
+           g->stride == 1 && g->x.block == g->x.channels && g->y.block == g->y.channels &&
            g->x.channels % unit == 0 && g->y.channels % unit == 0 &&
            vector_variant_supports(self, problem, threads);
 }

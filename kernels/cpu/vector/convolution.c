@@ -24,6 +24,10 @@ static void copy_run(const image *of, float *to, pixel at, size_t channel, size_
         const float *from = (const float *)of->data + index_of(of, at, channel);
         for (size_t i = 0; i < count; i += LANES)
             store_floats(to + i, load(from, AUTOTUNE_F32, i, count - i));
+    } else if (of->shape.block == of->shape.channels) {
+        const uint16_t *from = (const uint16_t *)of->data + index_of(of, at, channel);
+        for (size_t i = 0; i < count; i += LANES)
+            store_floats(to + i, load(from, AUTOTUNE_BF16, i, count - i));
     } else {
         for (size_t i = 0; i < count; i += LANES)
             store_floats(to + i, load_channels(of, at, channel + i, count - i));
@@ -101,7 +105,8 @@ static void forward(const job *at, const kernel_problem *p) {
                      at->operands[0],
                      p->type,
                      p->flags & WITH_BIAS ? at->operands[3] : NULL,
-                     .context = &y};
+                     .context = &y,
+                     .type = p->type};
     NAMED(multiply)(&whole, at);
 }
 
@@ -117,7 +122,8 @@ static void filter_gradient(const job *at, const kernel_problem *p) {
                      matrix_of(&x, false),
                      NAMED(finish_plain),
                      at->operands[0],
-                     AUTOTUNE_F32};
+                     AUTOTUNE_F32,
+                     .type = p->type};
     NAMED(multiply)(&whole, at);
 }
 
@@ -175,7 +181,8 @@ static void data_gradient(const job *at, const kernel_problem *p, size_t top, si
                      matrix_of(&dy, false),
                      {fetch_taps, at->operands[2], .context = &f},
                      finish_in_image,
-                     .context = &dx};
+                     .context = &dx,
+                     .type = p->type};
     NAMED(multiply)(&whole, at);
 }
 

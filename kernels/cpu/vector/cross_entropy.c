@@ -21,28 +21,37 @@ INLINE float largest_logit(logit_row row) {
     return lane_max(lanes);
 }
 
-/* The gradient may be the logits' own memory. In fp32 it holds the exponentials meanwhile. */
-INLINE double row_loss(logit_row row, int32_t label, void *gradient, float weight) {
-    bool keeps = gradient && row.type == AUTOTUNE_F32;
+/* The gradient may be the logits' own memory. The next row is fetched while this one's powers are
+ * worked out. */
+INLINE double row_loss(logit_row row, int32_t label, void *gradient, float weight, float *powers) {
     float largest = largest_logit(row);
     float shortfall = largest - load(row.data, row.type, row.start + label, 1)[0];
+    const char *next = (const char *)row.data + (row.start + row.length) * width_of(row.type);
     floats lanes = {0};
     for (size_t j = 0; j < row.length; j += LANES) {
+        __builtin_prefetch(next + j * width_of(row.type));
         floats power = exponential(load_logits(row, j) - largest);
         lanes += power;
-        if (keeps)
-            store(gradient, row.type, row.start + j, row.length - j, power);
+        store_floats(powers + j, power);
     }
     float sum = lane_sum(lanes);
-    for (size_t j = 0; gradient && j < row.length; j += LANES) {
-        floats share = (keeps ? load(gradient, row.type, row.start + j, row.length - j)
-                              : exponential(load_logits(row, j) - largest)) *
-                       (1 / sum);
-        if ((size_t)label - j < LANES)
-            share = CHOOSE(lane_numbers() == (float)(label - (int32_t)j), share - 1, share);
-        store(gradient, row.type, row.start + j, row.length - j, share * weight);
-    }
+    powers[label] -= sum;
+    for (size_t j = 0; gradient && j < row.length; j += LANES)
+        store(gradient, row.type, row.start + j, row.length - j,
+              load_floats(powers + j) * (weight / sum));
     return logf(sum) + shortfall;
+}
+
+static size_t powers_pitch(const kernel *self) {
+    return round_up(self->problem.columns, 16);
+}
+
+static int entropy_parts(const kernel *self) {
+    return parts_for(self, self->problem.rows * self->problem.columns);
+}
+
+size_t NAMED(cross_entropy_workspace)(const kernel *self) {
+    return (size_t)entropy_parts(self) * powers_pitch(self) * sizeof(float);
 }
 
 static double cross_entropy_part(const job *at) {
@@ -54,14 +63,15 @@ static double cross_entropy_part(const job *at) {
     span mine = span_of(p->rows, 1, at->part, at->parts);
     size_t classes = problem_classes(p);
     float weight = 1 / (float)p->rows;
+    float *powers = (float *)workspace_of(at->kernel) + (size_t)at->part * powers_pitch(at->kernel);
     double loss = 0;
     for (size_t i = mine.begin; i < mine.end; i++) {
         size_t start = i * p->columns;
         loss += p->type == AUTOTUNE_F32
                     ? row_loss((logit_row){at->operands[1], AUTOTUNE_F32, start, classes},
-                               labels[i], gradient, weight)
+                               labels[i], gradient, weight, powers)
                     : row_loss((logit_row){at->operands[1], AUTOTUNE_BF16, start, classes},
-                               labels[i], gradient, weight);
+                               labels[i], gradient, weight, powers);
         if (gradient)
             memset(gradient + (start + classes) * width_of(p->type), 0,
                    (p->columns - classes) * width_of(p->type));
@@ -71,8 +81,7 @@ static double cross_entropy_part(const job *at) {
 
 void NAMED(cross_entropy)(const kernel *self, void *const *operands) {
     const kernel_problem *p = &self->problem;
-    double loss =
-        run_parts(self, operands, parts_for(self, p->rows * p->columns), cross_entropy_part);
+    double loss = run_parts(self, operands, entropy_parts(self), cross_entropy_part);
     if (p->op == KERNEL_CROSS_ENTROPY)
         *(float *)operands[0] = (float)(loss / (double)p->rows);
 }

@@ -1,7 +1,7 @@
 /* elementwise.c - casts, activations and their gradients, adds, and sums over rows. */
 #include "kernels/cpu/vector/vector.h"
 
-enum { SUM_WIDTH = 512, SUM_HEIGHT = 256 };
+enum { SUM_HEIGHT = 256 };
 
 /* (1 + tanh(u)) / 2 is the logistic function of 2u. */
 static const float gelu_linear = (float)(2 * M_2_SQRTPI * M_SQRT1_2);
@@ -80,47 +80,79 @@ void NAMED(map)(const kernel *self, void *const *operands) {
               map_part);
 }
 
+/* A thread takes whole rows, which stream from memory, and has two rows of sums in the workspace.
+ */
+static size_t sum_pitch(const kernel *self) {
+    return round_up(self->problem.columns, 16);
+}
+
+static int sum_parts(const kernel *self) {
+    return parts_for(self, self->problem.rows * self->problem.columns);
+}
+
+size_t NAMED(sum_workspace)(const kernel *self) {
+    return (size_t)sum_parts(self) * 2 * sum_pitch(self) * sizeof(float);
+}
+
+static void add_row(float *to, const float *from, size_t count) {
+    for (size_t j = 0; j < count; j += LANES)
+        store_floats(to + j, load_floats(to + j) + load_floats(from + j));
+}
+
+INLINE void sum_vector(kernel_op op, mapping m, void *out, float *sum, size_t i, size_t left) {
+    floats value = compute(op, m, i, left);
+    if (op != KERNEL_COLUMN_SUM)
+        store(out, m.type, i, left, value);
+    store_floats(sum, load_floats(sum) + value);
+}
+
 /* Sums in two tiers, so that the error does not grow with the number of rows. */
-INLINE void sum_strip(kernel_op op, const job *at, size_t first, size_t width) {
-    size_t rows = at->kernel->problem.rows;
+INLINE void sum_rows(kernel_op op, autotune_type type, const job *at) {
     size_t columns = at->kernel->problem.columns;
+    size_t pitch = sum_pitch(at->kernel);
+    span mine = span_of(at->kernel->problem.rows, 1, at->part, at->parts);
     mapping m = mapping_of(at);
+    m.type = type;
     void *out = at->operands[0];
-    floats totals[SUM_WIDTH / LANES] = {0};
-    for (size_t top = 0; top < rows; top += SUM_HEIGHT) {
-        floats sums[SUM_WIDTH / LANES] = {0};
-        for (size_t row = top; row < size_min(rows, top + SUM_HEIGHT); row++) {
-            for (size_t j = 0; j < width; j += LANES) {
-                size_t i = row * columns + first + j;
-                floats value = compute(op, m, i, width - j);
-                if (op != KERNEL_COLUMN_SUM)
-                    store(out, m.type, i, width - j, value);
-                sums[j / LANES] += value;
-            }
+    float *totals = (float *)workspace_of(at->kernel) + (size_t)at->part * 2 * pitch;
+    float *sums = totals + pitch;
+    memset(totals, 0, pitch * sizeof *totals);
+    for (size_t top = mine.begin; top < mine.end; top += SUM_HEIGHT) {
+        memset(sums, 0, pitch * sizeof *sums);
+        for (size_t row = top; row < size_min(mine.end, top + SUM_HEIGHT); row++) {
+            size_t j = 0;
+            for (; j + LANES <= columns; j += LANES)
+                sum_vector(op, m, out, sums + j, row * columns + j, LANES);
+            if (j < columns)
+                sum_vector(op, m, out, sums + j, row * columns + j, columns - j);
         }
-        for (size_t j = 0; j < width; j += LANES)
-            totals[j / LANES] += sums[j / LANES];
+        add_row(totals, sums, pitch);
     }
-    memcpy((float *)at->operands[op == KERNEL_COLUMN_SUM ? 0 : 3] + first, totals,
-           width * sizeof(float));
+}
+
+INLINE void sum_as(kernel_op op, const job *at) {
+    if (at->kernel->problem.type == AUTOTUNE_F32)
+        sum_rows(op, AUTOTUNE_F32, at);
+    else
+        sum_rows(op, AUTOTUNE_BF16, at);
 }
 
 static double sum_part(const job *at) {
-    const kernel_problem *p = &at->kernel->problem;
-    span mine = span_of(p->columns, 32, at->part, at->parts);
-    for (size_t first = mine.begin; first < mine.end; first += SUM_WIDTH) {
-        size_t width = size_min(SUM_WIDTH, mine.end - first);
-        if (p->op == KERNEL_RELU_BACKWARD)
-            sum_strip(KERNEL_RELU_BACKWARD, at, first, width);
-        else if (p->op == KERNEL_GELU_BACKWARD)
-            sum_strip(KERNEL_GELU_BACKWARD, at, first, width);
-        else
-            sum_strip(KERNEL_COLUMN_SUM, at, first, width);
-    }
+    kernel_op op = at->kernel->problem.op;
+    if (op == KERNEL_RELU_BACKWARD)
+        sum_as(KERNEL_RELU_BACKWARD, at);
+    else if (op == KERNEL_GELU_BACKWARD)
+        sum_as(KERNEL_GELU_BACKWARD, at);
+    else
+        sum_as(KERNEL_COLUMN_SUM, at);
     return 0;
 }
 
 void NAMED(sum_columns)(const kernel *self, void *const *operands) {
-    run_parts(self, operands, parts_for(self, self->problem.rows * self->problem.columns),
-              sum_part);
+    float *totals = workspace_of(self);
+    run_parts(self, operands, sum_parts(self), sum_part);
+    for (int part = 1; part < sum_parts(self); part++)
+        add_row(totals, totals + (size_t)part * 2 * sum_pitch(self), sum_pitch(self));
+    memcpy(operands[self->problem.op == KERNEL_COLUMN_SUM ? 0 : 3], totals,
+           self->problem.columns * sizeof *totals);
 }

@@ -15,7 +15,8 @@ static double matmul_part(const job *at) {
         at->operands[0],
         p->out_type,
         p->flags & WITH_BIAS ? at->operands[3] : NULL,
-        p->flags & WITH_RELU};
+        p->flags & WITH_RELU,
+        .type = p->type};
     NAMED(multiply)(&whole, at);
     return 0;
 }

@@ -104,9 +104,28 @@ INLINE void pool_rows(const job *at, autotune_type type, bool channels_last) {
     }
 }
 
+/* An input has too few channels to fill a vector. */
+INLINE void interleave_planes(const job *at, autotune_type type) {
+    const image_geometry g = at->kernel->problem.image;
+    size_t pixels = image_pixels(&g.x);
+    void *to = at->operands[0];
+    const void *from = at->operands[1];
+    span mine = span_of((size_t)g.samples * g.x.height, 1, at->part, at->parts);
+    for (size_t line = mine.begin; line < mine.end; line++) {
+        size_t first = line / g.x.height * g.x.channels * pixels + line % g.x.height * g.x.width;
+        for (size_t c = 0; c < g.x.channels; c++)
+            for (size_t i = 0; i < g.x.width; i++)
+                copy_element(to, (line * g.x.width + i) * g.x.channels + c, from,
+                             first + c * pixels + i, type);
+    }
+}
+
 static double pool_part(const job *at) {
     const kernel_problem *p = &at->kernel->problem;
-    if (p->image.x.block == p->columns && p->image.y.block == p->columns)
+    if (p->op == KERNEL_REORDER && p->columns < LANES && p->image.x.block == 1 &&
+        p->image.y.block == p->columns)
+        interleave_planes(at, p->type);
+    else if (p->image.x.block == p->columns && p->image.y.block == p->columns)
         pool_rows(at, p->type, true);
     else
         pool_rows(at, p->type, false);

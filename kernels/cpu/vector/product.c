@@ -65,27 +65,51 @@ static size_t in_panels(size_t column, size_t pitch) {
     return column / TILE_COLUMNS * pitch + column % TILE_COLUMNS;
 }
 
-static void pack_straight(const matrix *b, float *to, size_t pitch, span depth, span columns) {
+/* With `paired`, these two pack half as many steps. An odd depth ends with a zero. */
+INLINE void pack_straight(bool paired, const matrix *b, float *to, size_t pitch, span depth,
+                          span columns) {
     _Alignas(64) float rows[8][PITCH];
     size_t width = length(columns);
-    for (size_t k = depth.begin; k < depth.end; k += 8, to += (size_t)8 * TILE_COLUMNS) {
+    for (size_t k = depth.begin; k < depth.end;
+         k += 8, to += (size_t)(8 >> paired) * TILE_COLUMNS) {
         span some = up_to(k, 8, depth.end);
         b->fetch(b, rows[0], PITCH, some, columns);
-        for (size_t j = 0; j < round_up(width, TILE_COLUMNS); j += LANES)
-            for (size_t i = 0; i < length(some); i++)
-                store_floats(to + in_panels(j, pitch) + i * TILE_COLUMNS,
-                             j < width ? load(rows[i], AUTOTUNE_F32, j, width - j) : splat(0));
+        if (paired && length(some) % 2)
+            memset(rows[length(some)], 0, sizeof rows[0]);
+        for (size_t j = 0; j < round_up(width, TILE_COLUMNS); j += LANES) {
+            for (size_t i = 0; i < length(some); i += 1 + paired) {
+                floats value = j < width ? load(rows[i], AUTOTUNE_F32, j, width - j) : splat(0);
+                if (paired && j < width)
+                    value = pair_across(value, load(rows[i + 1], AUTOTUNE_F32, j, width - j));
+                store_floats(to + in_panels(j, pitch) + (i >> paired) * TILE_COLUMNS, value);
+            }
+        }
     }
 }
 
-static void pack_transposed(const matrix *b, float *to, size_t pitch, span depth, span columns) {
+/* In place. */
+static void pair_rows(float *rows, size_t count, size_t depth) {
+    for (float *row = rows; row < rows + count * PITCH; row += PITCH)
+        for (size_t k = 0; k < depth; k += (size_t)2 * LANES)
+            store_floats(row + k / 2,
+                         pair_along(load(row, AUTOTUNE_F32, k, depth - k),
+                                    k + LANES < depth
+                                        ? load(row, AUTOTUNE_F32, k + LANES, depth - k - LANES)
+                                        : splat(0)));
+}
+
+static void pack_transposed(bool paired, const matrix *b, float *to, size_t pitch, span depth,
+                            span columns) {
+    size_t steps = (length(depth) + paired) >> paired;
     _Alignas(64) float rows[LANES][PITCH];
     for (size_t j = 0; j < round_up(length(columns), TILE_COLUMNS); j += LANES) {
         span some = up_to(size_min(columns.begin + j, columns.end), LANES, columns.end);
         float *panel = to + in_panels(j, pitch);
         b->fetch(b, rows[0], PITCH, some, depth);
+        if (paired)
+            pair_rows(rows[0], length(some), length(depth));
         memset(rows + length(some), 0, (LANES - length(some)) * sizeof rows[0]);
-        for (size_t k = 0; k < length(depth); k += LANES) {
+        for (size_t k = 0; k < steps; k += LANES) {
             floats square[LANES];
 #pragma GCC unroll 16
             for (size_t i = 0; i < LANES; i++)
@@ -93,19 +117,28 @@ static void pack_transposed(const matrix *b, float *to, size_t pitch, span depth
             transpose(square);
 #pragma GCC unroll 16
             for (size_t i = 0; i < LANES; i++)
-                if (k + i < length(depth))
+                if (k + i < steps)
                     store_floats(panel + (k + i) * TILE_COLUMNS, square[i]);
         }
     }
 }
 
+static void pack_block(bool paired, const matrix *b, float *to, size_t pitch, span depth,
+                       span columns) {
+    if (b->transposed)
+        pack_transposed(paired, b, to, pitch, depth, columns);
+    else if (paired)
+        pack_straight(true, b, to, pitch, depth, columns);
+    else
+        pack_straight(false, b, to, pitch, depth, columns);
+}
+
 void NAMED(pack_panels)(const matrix *b, float *to, size_t pitch, span depth, span columns) {
     for (size_t j = 0; j < length(columns); j += BLOCK_COLUMNS)
         for (size_t k = 0; k < length(depth); k += BLOCK_DEPTH)
-            (b->transposed ? pack_transposed
-                           : pack_straight)(b, to + in_panels(j, pitch) + k * TILE_COLUMNS, pitch,
-                                            up_to(depth.begin + k, BLOCK_DEPTH, depth.end),
-                                            up_to(columns.begin + j, BLOCK_COLUMNS, columns.end));
+            pack_block(false, b, to + in_panels(j, pitch) + k * TILE_COLUMNS, pitch,
+                       up_to(depth.begin + k, BLOCK_DEPTH, depth.end),
+                       up_to(columns.begin + j, BLOCK_COLUMNS, columns.end));
 }
 
 typedef struct block {
@@ -113,25 +146,35 @@ typedef struct block {
 } block;
 
 /* Rows past the end of a are zeros, since leftovers could be slow subnormals. */
-static void fetch_a(const matrix *a, float *to, span rows, span depth) {
+static void fetch_a(bool paired, const matrix *a, float *to, span rows, span depth) {
     size_t spare = round_up(length(rows), ROW_UNIT) - length(rows);
     if (!a->transposed) {
         a->fetch(a, to, PITCH, rows, depth);
+        if (paired)
+            pair_rows(to, length(rows), length(depth));
         memset(to + length(rows) * PITCH, 0, spare * PITCH * sizeof(float));
         return;
     }
     a->fetch(a, to, STRIP_GROUP, depth, rows);
     for (size_t k = 0; spare && k < length(depth); k++)
         memset(to + k * STRIP_GROUP + length(rows), 0, spare * sizeof(float));
+    for (size_t k = 0; paired && k < length(depth); k += 2) {
+        const float *from = to + k * STRIP_GROUP;
+        for (size_t i = 0; i < STRIP_GROUP; i += LANES)
+            store_floats(to + k / 2 * STRIP_GROUP + i,
+                         pair_across(load_floats(from + i),
+                                     k + 1 < length(depth) ? load_floats(from + STRIP_GROUP + i)
+                                                           : splat(0)));
+    }
 }
 
-INLINE void multiply_block(bool transposed, const product *p, room *work, block part) {
+INLINE void multiply_block(bool transposed, bool paired, const product *p, room *work, block part) {
     size_t group = transposed ? STRIP_GROUP : TILE_ROWS;
     size_t depth = length(part.depth);
     float *sums = work->sums;
     for (size_t top = part.rows.begin; top < part.rows.end; top += group) {
         span fetched = up_to(top, group, part.rows.end);
-        fetch_a(&p->a, work->a, fetched, part.depth);
+        fetch_a(paired, &p->a, work->a, fetched, part.depth);
         for (size_t i = top; i < fetched.end; i += TILE_ROWS) {
             const float *b = work->b;
             for (size_t j = part.columns.begin; j < part.columns.end; j += TILE_COLUMNS) {
@@ -140,7 +183,8 @@ INLINE void multiply_block(bool transposed, const product *p, room *work, block 
                 multiply_tile(fetched.end - i,
                               (tile_product){sums, TILE_COLUMNS, part.depth.begin > 0,
                                              work->a + (i - top), transposed ? 1 : PITCH,
-                                             transposed ? STRIP_GROUP : 1, b, depth});
+                                             transposed ? STRIP_GROUP : 1, b,
+                                             (depth + paired) >> paired, paired});
                 if (part.depth.end == p->depth)
                     p->finish(p, sums, up_to(i, TILE_ROWS, fetched.end),
                               up_to(j, TILE_COLUMNS, part.columns.end));
@@ -154,14 +198,19 @@ INLINE void multiply_block(bool transposed, const product *p, room *work, block 
 
 static void run_block(const product *p, room *work, block part, bool b_is_packed) {
     int passes = (int)size_max(1, divide_up(p->depth, BLOCK_DEPTH));
+    bool paired = MULTIPLIES_PAIRS && p->type == AUTOTUNE_BF16;
     for (int pass = 0; pass < passes; pass++) {
         part.depth = span_of(p->depth, LINE, pass, passes);
         if (passes > 1 || !b_is_packed)
-            NAMED(pack_panels)(&p->b, work->b, PANEL_PITCH, part.depth, part.columns);
-        if (p->a.transposed)
-            multiply_block(true, p, work, part);
+            pack_block(paired, &p->b, work->b, PANEL_PITCH, part.depth, part.columns);
+        if (p->a.transposed && paired)
+            multiply_block(true, true, p, work, part);
+        else if (p->a.transposed)
+            multiply_block(true, false, p, work, part);
+        else if (paired)
+            multiply_block(false, true, p, work, part);
         else
-            multiply_block(false, p, work, part);
+            multiply_block(false, false, p, work, part);
     }
 }
 

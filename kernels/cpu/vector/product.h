@@ -25,6 +25,7 @@ typedef struct product {
     const float *bias; /* or NULL */
     bool relu;
     const void *context;
+    autotune_type type; /* of a and b */
 } product;
 
 /* A row-major matrix in memory. */

@@ -36,6 +36,12 @@ INLINE floats splat(float value) {
     return value - (floats){0};
 }
 
+INLINE floats splat_bits(const float *from) {
+    uint32_t bits = 0;
+    memcpy(&bits, from, sizeof bits);
+    return (floats)(bits | (words){0});
+}
+
 /* `mask` is a comparison's result. */
 #define CHOOSE(mask, yes, no) choose((words)(mask), yes, no)
 
@@ -50,18 +56,6 @@ INLINE words widen(halves narrow) {
     return (words)_mm256_cvtepu16_epi32((__m128i)narrow);
 #else
     return __builtin_convertvector(narrow, words);
-#endif
-}
-
-/* Each word is below 2^16. */
-INLINE halves narrow(words wide) {
-#if defined(__AVX512F__)
-    return (halves)_mm512_cvtepi32_epi16((__m512i)wide);
-#elif defined(__AVX2__)
-    return (halves)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)wide),
-                                    _mm256_extracti128_si256((__m256i)wide, 1));
-#else
-    return __builtin_convertvector(wide, halves);
 #endif
 }
 
@@ -82,10 +76,20 @@ INLINE words is_nan(floats x) {
 }
 
 INLINE halves to_bf16(floats x) {
+#if defined(__AVX512F__)
+    return (halves)_mm512_cvtneps_pbh(x);
+#else
     words bits = (words)x;
     words rounded = bits + 0x7FFF + (bits >> 16 & 1);
     /* Rounding could carry a NaN's payload into an infinity or a zero. */
-    return narrow((words)choose(is_nan(x), splat(NAN), (floats)rounded) >> 16);
+    words wide = (words)choose(is_nan(x), splat(NAN), (floats)rounded) >> 16;
+#if defined(__AVX2__)
+    return (halves)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)wide),
+                                    _mm256_extracti128_si256((__m256i)wide, 1));
+#else
+    return __builtin_convertvector(wide, halves);
+#endif
+#endif
 }
 
 INLINE floats load_whole(const void *data, autotune_type type, size_t index) {
@@ -138,9 +142,13 @@ INLINE floats load(const void *data, autotune_type type, size_t index, size_t le
     if (__builtin_expect(left >= LANES, 1))
         return load_whole(data, type, index);
 #if defined(__AVX512F__)
+    __mmask16 mask = (__mmask16)((1U << left) - 1);
     if (type == AUTOTUNE_F32)
-        return _mm512_maskz_loadu_ps((__mmask16)((1U << left) - 1), (const float *)data + index);
-#elif defined(__AVX2__)
+        return _mm512_maskz_loadu_ps(mask, (const float *)data + index);
+    return (floats)(widen((halves)_mm256_maskz_loadu_epi16(mask, (const uint16_t *)data + index))
+                    << 16);
+#else
+#if defined(__AVX2__)
     if (type == AUTOTUNE_F32)
         return _mm256_maskload_ps((const float *)data + index,
                                   (__m256i)(lane_numbers() < (float)(int)left));
@@ -148,6 +156,7 @@ INLINE floats load(const void *data, autotune_type type, size_t index, size_t le
     char padded[sizeof(floats)] = {0};
     memcpy(padded, (const char *)data + index * width_of(type), left * width_of(type));
     return load_whole(padded, type, 0);
+#endif
 }
 
 INLINE void store(void *data, autotune_type type, size_t index, size_t left, floats value) {
@@ -155,39 +164,72 @@ INLINE void store(void *data, autotune_type type, size_t index, size_t left, flo
         store_whole(data, type, index, value);
         return;
     }
+#if defined(__AVX512F__)
+    __mmask16 mask = (__mmask16)((1U << left) - 1);
+    if (type == AUTOTUNE_F32)
+        _mm512_mask_storeu_ps((float *)data + index, mask, value);
+    else
+        _mm256_mask_storeu_epi16((uint16_t *)data + index, mask, (__m256i)to_bf16(value));
+#else
     char padded[sizeof(floats)];
     store_whole(padded, type, 0, value);
     memcpy((char *)data + index * width_of(type), padded, left * width_of(type));
+#endif
 }
 
 INLINE float lane_sum(floats x) {
+#if defined(__AVX512F__)
+    return _mm512_reduce_add_ps(x);
+#else
     float sum = 0;
     for (int i = 0; i < LANES; i++)
         sum += x[i];
     return sum;
+#endif
 }
 
+/* Both give `a` if either is NaN. */
 INLINE floats larger(floats a, floats b) {
+#if defined(__AVX512F__)
+    return _mm512_max_ps(b, a);
+#elif defined(__AVX2__)
+    return _mm256_max_ps(b, a);
+#else
     return CHOOSE(b > a, b, a);
+#endif
+}
+
+INLINE floats smaller(floats a, floats b) {
+#if defined(__AVX512F__)
+    return _mm512_min_ps(b, a);
+#elif defined(__AVX2__)
+    return _mm256_min_ps(b, a);
+#else
+    return CHOOSE(b < a, b, a);
+#endif
 }
 
 INLINE float lane_max(floats x) {
+#if defined(__AVX512F__)
+    return _mm512_reduce_max_ps(x);
+#else
     float largest = x[0];
     for (int i = 1; i < LANES; i++)
         largest = x[i] > largest ? x[i] : largest;
     return largest;
+#endif
 }
 
 /* NaN stays NaN, so that an overflow is not hidden. */
 INLINE floats relu(floats x) {
-    return CHOOSE(x < 0, splat(0), x);
+    return larger(x, splat(0));
 }
 
 /* e^x to 2 ulp, as 2^n * e^r with |r| <= ln(2) / 2. It is 0 below -87, and levels off above 88. */
 INLINE floats exponential(floats x) {
     const float round_to_integer = 0x1.8p23F;
-    words underflows = (words)(x < -87);
-    x = CHOOSE(x > 88, splat(88), choose(underflows, splat(0), x));
+    floats given = x;
+    x = smaller(larger(x, splat(-87)), splat(88));
     floats shifted = x * (float)M_LOG2E + round_to_integer;
     floats n = shifted - round_to_integer;
     floats r = x - n * 0x1.62ep-1F - n * (float)(M_LN2 - 0x1.62ep-1);
@@ -199,8 +241,12 @@ INLINE floats exponential(floats x) {
     series = series * r + 0.5F;
     series = series * r + 1;
     series = series * r + 1;
+#if defined(__AVX512F__)
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(given, splat(-87), _CMP_NLT_UQ), series, n);
+#else
     floats power_of_two = (floats)(((words)shifted + 127) << 23);
-    return choose(underflows, splat(0), series * power_of_two);
+    return CHOOSE(given < -87, splat(0), series * power_of_two);
+#endif
 }
 
 #endif

@@ -22,7 +22,38 @@ typedef struct tile_product {
     size_t row_pitch, depth_pitch;
     const float *b;
     size_t depth;
+    bool paired; /* each float of a and b holds two steps of the depth, as bf16 */
 } tile_product;
+
+#if defined(__AVX512F__)
+enum { MULTIPLIES_PAIRS = true };
+
+INLINE floats multiply_add(bool paired, floats sum, floats a, floats b) {
+    return paired ? (floats)_mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b) : sum + a * b;
+}
+
+/* Pairs neighbouring lanes of two vectors that follow each other. */
+INLINE floats pair_along(floats first, floats second) {
+    return (floats)_mm512_cvtne2ps_pbh(second, first);
+}
+#else
+enum { MULTIPLIES_PAIRS = false };
+
+INLINE floats multiply_add(bool paired, floats sum, floats a, floats b) {
+    (void)paired;
+    return sum + a * b;
+}
+
+INLINE floats pair_along(floats first, floats second) {
+    halves both[] = {to_bf16(first), to_bf16(second)};
+    return load_floats((const float *)both);
+}
+#endif
+
+/* Pairs each lane of two vectors, which were widened from bf16. */
+INLINE floats pair_across(floats first, floats second) {
+    return (floats)((words)first >> 16 | (words)second);
+}
 
 INLINE void multiply_rows(size_t height, tile_product t) {
     floats sums[TILE_ROWS][2] = {0};
@@ -32,9 +63,9 @@ INLINE void multiply_rows(size_t height, tile_product t) {
         floats right = load_floats(t.b + k * TILE_COLUMNS + LANES);
 #pragma GCC unroll 12
         for (size_t i = 0; i < height; i++) {
-            float value = t.a[i * t.row_pitch + k * t.depth_pitch];
-            sums[i][0] += value * left;
-            sums[i][1] += value * right;
+            floats value = splat_bits(t.a + i * t.row_pitch + k * t.depth_pitch);
+            sums[i][0] = multiply_add(t.paired, sums[i][0], value, left);
+            sums[i][1] = multiply_add(t.paired, sums[i][1], value, right);
         }
     }
     /* Adding at the end hides the wait for c, and keeps each chain of roundings short. */

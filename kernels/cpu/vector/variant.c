@@ -18,9 +18,9 @@ static const struct {
     workspace_size *workspace;
 } kernels[KERNEL_OPS] = {
     [KERNEL_MATMUL] = {NAMED(matmul), NAMED(product_workspace)},
-    [KERNEL_COLUMN_SUM] = {NAMED(sum_columns)},
-    [KERNEL_CROSS_ENTROPY] = {NAMED(cross_entropy)},
-    [KERNEL_CROSS_ENTROPY_BACKWARD] = {NAMED(cross_entropy)},
+    [KERNEL_COLUMN_SUM] = {NAMED(sum_columns), NAMED(sum_workspace)},
+    [KERNEL_CROSS_ENTROPY] = {NAMED(cross_entropy), NAMED(cross_entropy_workspace)},
+    [KERNEL_CROSS_ENTROPY_BACKWARD] = {NAMED(cross_entropy), NAMED(cross_entropy_workspace)},
     [KERNEL_SUM_SQUARES] = {NAMED(sum_squares)},
     [KERNEL_ADVANCE] = {advance},
     [KERNEL_UPDATE] = {NAMED(update)},
@@ -44,16 +44,18 @@ static const struct {
     [KERNEL_AVERAGE_POOL_BACKWARD] = {NAMED(pool)},
 };
 
+static kernel_op row_of(const kernel_problem *problem) {
+    return problem->flags & WITH_COLUMN_SUM ? KERNEL_COLUMN_SUM : problem->op;
+}
+
 static autotune_status open_kernel(kernel *self) {
-    workspace_size *size = kernels[self->problem.op].workspace;
+    workspace_size *size = kernels[row_of(&self->problem)].workspace;
     return workspace_join(self->engine, size ? size(self) : 0);
 }
 
 static autotune_status run_kernel(const kernel *self, void *const *operands) {
-    vector_kernel *run = kernels[self->problem.op].run;
-    if (!run)
-        run = self->problem.flags & WITH_COLUMN_SUM ? NAMED(sum_columns) : NAMED(map);
-    run(self, operands);
+    vector_kernel *run = kernels[row_of(&self->problem)].run;
+    (run ? run : NAMED(map))(self, operands);
     return AUTOTUNE_OK;
 }
 

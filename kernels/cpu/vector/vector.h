@@ -14,6 +14,7 @@ vector_kernel NAMED(map), NAMED(sum_columns), NAMED(blend), NAMED(dropout), NAME
     NAMED(convolution), NAMED(winograd), NAMED(attention), NAMED(layer_norm), NAMED(batch_norm);
 
 workspace_size NAMED(product_workspace), NAMED(winograd_workspace), NAMED(attention_workspace),
-    NAMED(layer_norm_workspace), NAMED(batch_norm_workspace);
+    NAMED(layer_norm_workspace), NAMED(batch_norm_workspace), NAMED(sum_workspace),
+    NAMED(cross_entropy_workspace);
 
 #endif

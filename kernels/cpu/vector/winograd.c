@@ -1,6 +1,6 @@
-/* winograd.c - 3x3 convolutions of stride 1 and their gradients, in fp32 with channels last. Images
- * are cut into cells of 4x4 outputs. Once transformed, each of a cell's 36 points is one matrix
- * product. */
+/* winograd.c - 3x3 convolutions of stride 1 and their gradients, with channels last. Images are cut
+ * into cells of 4x4 outputs. Once transformed, each of a cell's 36 points is one matrix product.
+ * Transformed values stay fp32 whatever the images' type: rounding them would cost many bits. */
 #include "kernels/cpu/vector/winograd.h"
 
 #include "kernels/cpu/vector/image.h"
@@ -18,7 +18,7 @@ typedef struct plan {
     image in, out; /* for a filter's gradient, x and dy */
     size_t padding;
     size_t down, across, cells;
-    float *filter;
+    void *filter; /* of the images' type; its gradient is fp32 */
     const float *bias;
     bool flipped; /* the data's gradient runs the filter backwards */
     /* Whichever is smaller is transformed once for all threads; the other, piece by piece. */
@@ -33,12 +33,12 @@ static float *own_room(const plan *w, const job *at) {
     return w->shared + w->shared_size + (size_t)at->part * w->own_size;
 }
 
-static square points_at(float *first, size_t pitch) {
-    return (square){first, POINTS * (ptrdiff_t)pitch, (ptrdiff_t)pitch};
+INLINE square points_at(float *first, size_t pitch) {
+    return (square){first, POINTS * (ptrdiff_t)pitch, (ptrdiff_t)pitch, AUTOTUNE_F32};
 }
 
-static square packed(float *first, int side) {
-    return (square){first, (ptrdiff_t)side * LANES, LANES};
+INLINE square packed(float *first, int side) {
+    return (square){first, (ptrdiff_t)side * LANES, LANES, AUTOTUNE_F32};
 }
 
 static pixel corner_of(const plan *w, size_t cell, size_t padding) {
@@ -51,31 +51,42 @@ static bool is_whole(const image *of, pixel corner, size_t side) {
            is_inside(of, (pixel){0, corner.row + side - 1, corner.column + side - 1});
 }
 
-static square pixels_at(const image *of, pixel corner, size_t channel) {
+INLINE square pixels_at(autotune_type type, const image *of, pixel corner, size_t channel) {
     ptrdiff_t channels = of->shape.channels;
-    return (square){(float *)of->data + index_of(of, corner, channel), channels * of->shape.width,
-                    channels};
+    return (square){element_at(of->data, type, (ptrdiff_t)index_of(of, corner, channel)),
+                    channels * of->shape.width, channels, type};
 }
 
 /* Each `group` channels of a point lie together, and the next group is `group_pitch` on. */
-INLINE void spread_cell(transform which, const image *of, pixel corner, float *to, size_t pitch,
-                        size_t group, size_t group_pitch) {
+INLINE void spread_cell_as(autotune_type type, transform which, const image *of, pixel corner,
+                           float *to, size_t pitch, size_t group, size_t group_pitch) {
     size_t side = which == SPREAD_INPUT ? POINTS : OUTPUTS;
     bool whole = is_whole(of, corner, side);
-    const float *sources[PRODUCTS];
+    const void *sources[PRODUCTS];
     _Alignas(64) float edge[PRODUCTS * LANES];
     for (size_t i = 0; !whole && i < side * side; i++) {
         pixel at = {corner.sample, corner.row + i / side, corner.column + i % side};
-        sources[i] = is_inside(of, at) ? pixels_at(of, at, 0).first : NULL;
+        sources[i] = is_inside(of, at) ? pixels_at(type, of, at, 0).first : NULL;
         store_floats(edge + i * LANES, splat(0));
     }
     for (size_t c = 0; c < of->shape.channels; c += LANES) {
         for (size_t i = 0; !whole && i < side * side; i++)
             if (sources[i])
-                store_floats(edge + i * LANES, load_floats(sources[i] + c));
-        transform_square(which, whole ? pixels_at(of, corner, c) : packed(edge, (int)side),
-                         points_at(to + c / group * group_pitch + c % group, pitch));
+                store_floats(edge + i * LANES, load_whole(sources[i], type, c));
+        square points = points_at(to + c / group * group_pitch + c % group, pitch);
+        if (whole)
+            transform_square(which, pixels_at(type, of, corner, c), points);
+        else
+            transform_square(which, packed(edge, (int)side), points);
     }
+}
+
+INLINE void spread_cell(transform which, const image *of, pixel corner, float *to, size_t pitch,
+                        size_t group, size_t group_pitch) {
+    if (of->type == AUTOTUNE_F32)
+        spread_cell_as(AUTOTUNE_F32, which, of, corner, to, pitch, group, group_pitch);
+    else
+        spread_cell_as(AUTOTUNE_BF16, which, of, corner, to, pitch, group, group_pitch);
 }
 
 /* As [point][cell][channel]. */
@@ -91,48 +102,60 @@ static void spread_inputs(const plan *w, float *to, span cells) {
 }
 
 /* One panel of the output's channels, as [point][input's channel][TILE_COLUMNS]. */
-static void spread_filter(const plan *w, float *to, size_t first) {
+INLINE void spread_filter_as(autotune_type type, const plan *w, float *to, size_t first) {
     size_t depth = w->in.shape.channels;
     ptrdiff_t width = w->flipped ? w->out.shape.channels : w->in.shape.channels;
     ptrdiff_t taps = (ptrdiff_t)WINDOW * WINDOW;
     for (size_t k = 0; w->flipped && k < depth; k++) {
-        float *last_tap = w->filter + ((k + 1) * taps - 1) * width + first;
+        size_t last_tap = ((k + 1) * taps - 1) * width + first;
         for (size_t j = 0; j < TILE_COLUMNS; j += LANES)
-            transform_square(SPREAD_FILTER, (square){last_tap + j, -WINDOW * width, -width},
+            transform_square(SPREAD_FILTER,
+                             (square){element_at(w->filter, type, (ptrdiff_t)(last_tap + j)),
+                                      -WINDOW * width, -width, type},
                              points_at(to + k * TILE_COLUMNS + j, w->filter_pitch));
     }
     for (size_t c = 0; !w->flipped && c < depth; c += LANES) {
         floats turned[2][WINDOW * WINDOW][LANES];
         for (size_t i = 0; i < (size_t)(2 * taps); i++) {
-            const float *from =
-                w->filter + ((first + i / taps * LANES) * taps + i % taps) * width + c;
+            size_t from = ((first + i / taps * LANES) * taps + i % taps) * width + c;
             floats *vectors = turned[i / taps][i % taps];
 #pragma GCC unroll 16
             for (size_t lane = 0; lane < LANES; lane++)
-                vectors[lane] = load_floats(from + lane * taps * width);
+                vectors[lane] = load_whole(w->filter, type, from + lane * taps * width);
             transpose(vectors);
         }
         for (size_t i = 0; i < TILE_COLUMNS; i++)
             transform_square(SPREAD_FILTER,
-                             (square){(float *)&turned[i % 2][0][i / 2],
-                                      (ptrdiff_t)WINDOW * LANES * LANES, (ptrdiff_t)LANES * LANES},
+                             (square){&turned[i % 2][0][i / 2], (ptrdiff_t)WINDOW * LANES * LANES,
+                                      (ptrdiff_t)LANES * LANES, AUTOTUNE_F32},
                              points_at(to + c * TILE_COLUMNS + i * LANES, w->filter_pitch));
     }
 }
 
-static void gather_cell(const plan *w, float *sums, size_t cell, size_t first) {
+static void spread_filter(const plan *w, float *to, size_t first) {
+    if (w->in.type == AUTOTUNE_F32)
+        spread_filter_as(AUTOTUNE_F32, w, to, first);
+    else
+        spread_filter_as(AUTOTUNE_BF16, w, to, first);
+}
+
+INLINE void gather_cell(autotune_type type, const plan *w, float *sums, size_t cell, size_t first) {
     pixel corner = corner_of(w, cell, 0);
     bool direct = is_whole(&w->out, corner, OUTPUTS) && !w->bias;
     _Alignas(64) float edge[OUTPUTS * OUTPUTS * LANES];
     for (size_t j = 0; j < TILE_COLUMNS; j += LANES) {
-        transform_square(GATHER_OUTPUT, points_at(sums + j, SUMS_PITCH),
-                         direct ? pixels_at(&w->out, corner, first + j) : packed(edge, OUTPUTS));
+        square points = points_at(sums + j, SUMS_PITCH);
+        if (direct) {
+            transform_square(GATHER_OUTPUT, points, pixels_at(type, &w->out, corner, first + j));
+            continue;
+        }
+        transform_square(GATHER_OUTPUT, points, packed(edge, OUTPUTS));
         floats bias = w->bias ? load_floats(w->bias + first + j) : splat(0);
-        for (size_t i = 0; !direct && i < (size_t)OUTPUTS * OUTPUTS; i++) {
+        for (size_t i = 0; i < (size_t)OUTPUTS * OUTPUTS; i++) {
             pixel at = {corner.sample, corner.row + i / OUTPUTS, corner.column + i % OUTPUTS};
             if (is_inside(&w->out, at))
-                store_floats(pixels_at(&w->out, at, first + j).first,
-                             load_floats(edge + i * LANES) + bias);
+                store_whole(w->out.data, type, index_of(&w->out, at, first + j),
+                            load_floats(edge + i * LANES) + bias);
         }
     }
 }
@@ -149,7 +172,10 @@ static void convolve(const plan *w, float *sums, const float *inputs, const floa
                                          inputs + point * w->input_pitch + i * (depth + LINE),
                                          depth + LINE, 1, filter + point * w->filter_pitch, depth});
     for (size_t i = 0; i < length(cells); i++)
-        gather_cell(w, sums + i * TILE_COLUMNS, cells.begin + i, first);
+        if (w->out.type == AUTOTUNE_F32)
+            gather_cell(AUTOTUNE_F32, w, sums + i * TILE_COLUMNS, cells.begin + i, first);
+        else
+            gather_cell(AUTOTUNE_BF16, w, sums + i * TILE_COLUMNS, cells.begin + i, first);
 }
 
 static span my_panels(const plan *w, const job *at) {
@@ -230,7 +256,7 @@ static void add_to_filter(const plan *w, float *sums, size_t group, size_t panel
                                          length(w->batch)});
     for (size_t i = 0; i < 2 * length(rows); i++) {
         _Alignas(64) float taps[WINDOW * WINDOW * LANES];
-        float *to = w->filter + (rows.begin + i / 2) * WINDOW * WINDOW * channels +
+        float *to = (float *)w->filter + (rows.begin + i / 2) * WINDOW * WINDOW * channels +
                     panel * TILE_COLUMNS + i % 2 * LANES;
         transform_square(GATHER_FILTER, points_at(sums + i * LANES, SUMS_PITCH),
                          packed(taps, WINDOW));
@@ -260,8 +286,8 @@ static size_t staggered(size_t count) {
 static plan plan_of(const kernel_problem *p) {
     const image_geometry *g = &p->image;
     bool flipped = p->op == KERNEL_CONVOLUTION_DATA;
-    plan w = {{NULL, AUTOTUNE_F32, flipped ? g->y : g->x},
-              {NULL, AUTOTUNE_F32, flipped ? g->x : g->y},
+    plan w = {{NULL, p->type, flipped ? g->y : g->x},
+              {NULL, p->type, flipped ? g->x : g->y},
               flipped ? WINDOW - 1 - g->padding : g->padding,
               .flipped = flipped,
               .own_size = (size_t)PRODUCTS * SUMS_PITCH};

@@ -66,9 +66,18 @@ INLINE void transform_line(transform which, const floats *in, floats *out) {
 
 /* A square of vectors in memory. */
 typedef struct square {
-    float *first;
-    ptrdiff_t down, across;
+    void *first;
+    ptrdiff_t down, across; /* in elements */
+    autotune_type type;
 } square;
+
+INLINE void *element_at(void *first, autotune_type type, ptrdiff_t index) {
+    return (char *)first + index * (ptrdiff_t)width_of(type);
+}
+
+INLINE void *vector_at(square of, int row, int column) {
+    return element_at(of.first, of.type, row * of.down + column * of.across);
+}
 
 /* Along the rows, and then along the columns. */
 INLINE void transform_square(transform which, square from, square to) {
@@ -80,7 +89,7 @@ INLINE void transform_square(transform which, square from, square to) {
     for (int i = 0; i < ins; i++) {
 #pragma GCC unroll 6
         for (int j = 0; j < ins; j++)
-            in[j] = load_floats(from.first + i * from.down + j * from.across);
+            in[j] = load_whole(vector_at(from, i, j), from.type, 0);
         transform_line(which, in, half[i]);
     }
     for (int j = 0; j < outs; j++) {
@@ -90,7 +99,7 @@ INLINE void transform_square(transform which, square from, square to) {
         transform_line(which, in, out);
 #pragma GCC unroll 6
         for (int i = 0; i < outs; i++)
-            store_floats(to.first + i * to.down + j * to.across, out[i]);
+            store_whole(vector_at(to, i, j), to.type, 0, out[i]);
     }
 }
 
