@@ -9,7 +9,8 @@
 
 typedef struct kernel kernel;
 
-/* Every variant gives the same bits each time it runs a problem on the same number of threads. */
+/* Every variant gives the same bits each time it runs a problem on the same number of threads, but
+ * for those that support one only under AUTOTUNE_NONDETERMINISTIC. */
 typedef struct kernel_variant {
     const char *name; /* cached: never rename or reuse */
     /* Quick, since even a cache hit asks. `open` may still decline. */

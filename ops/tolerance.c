@@ -14,12 +14,20 @@ static double truncation(size_t terms) {
     return 0x1p-26 * (double)terms;
 }
 
+autotune_type result_precision(const engine *on, const kernel_problem *problem) {
+    return problem->op == KERNEL_CONVOLUTION_FILTER && on->backend->is_accelerator
+               ? problem->type
+               : problem->out_type;
+}
+
 double tolerance_of_elements(const kernel *subject, size_t operand, double largest) {
     const kernel_problem *p = &subject->problem;
     double error = ARITHMETIC_ERROR * largest;
     if (!uses_tensor_cores(subject))
         return error;
     error += truncation(p->op == KERNEL_CONVOLUTION_FILTER ? p->rows : p->depth) * largest;
+    if (result_precision(subject->engine, p) != p->out_type)
+        error += element_ulp(p->type, largest) / 2;
     /* An epilogue may be a second kernel, on a product that has been rounded once already. That
      * product is within a bias of the result, and GELU's slope is at most 1.13. */
     if (p->out_type != AUTOTUNE_F32 && p->flags & (WITH_BIAS | WITH_GELU))
@@ -29,6 +37,7 @@ double tolerance_of_elements(const kernel *subject, size_t operand, double large
 }
 
 double tolerance_of_norm(const kernel *subject, size_t terms) {
-    double rounding = subject->problem.out_type == AUTOTUNE_F32 ? 1e-5 : 0.005;
+    double rounding =
+        result_precision(subject->engine, &subject->problem) == AUTOTUNE_F32 ? 1e-5 : 0.005;
     return rounding + (uses_tensor_cores(subject) ? truncation(terms) : 0);
 }

@@ -8,6 +8,10 @@
  * its last place, relative to each element. */
 #define ARITHMETIC_ERROR 4e-6
 
+/* What operand 0 is rounded to: its own type, except that a GPU gives a filter's gradient in the
+ * inputs' type, as PyTorch's autocast does, and then widens it. */
+autotune_type result_precision(const engine *on, const kernel_problem *problem);
+
 /* The error that every element of an operand may have, given the largest. */
 double tolerance_of_elements(const kernel *subject, size_t operand, double largest);
 

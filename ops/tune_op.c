@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "ops/operands.h"
+#include "ops/tolerance.h"
 
 #include <math.h>
 #include <string.h>
@@ -90,6 +91,10 @@ static autotune_status search_op(lone_op *op, autotune_space *space, autotune_re
     char variants[VARIANT_LIST_SIZE];
     TRY(autotune_space_add(space, "variant",
                            engine_variant_names(on, op->problem, variants, sizeof variants)));
+    /* The check must know of a result that is coarser than its type. */
+    autotune_type rounded = result_precision(on, op->problem);
+    if (rounded != op->problem->out_type)
+        TRY(autotune_space_add(space, "precision", rounded == AUTOTUNE_BF16 ? "bf16" : "fp16"));
     char signature[PROBLEM_NAME_SIZE + 32];
     char device_name[32];
     char threads[32];

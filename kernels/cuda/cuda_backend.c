@@ -13,34 +13,20 @@
 enum { WORTH_TUNING = 1 << 20 };
 
 static const kernel_variant *const variants[] = {
-    &cudnn_variants[0],
-    &cudnn_variants[1],
-    &cudnn_variants[2],
-    &cudnn_variants[3],
-    &cudnn_variants[4],
-    &cudnn_variants[5],
-    &cublaslt_variants[0],
-    &cublaslt_variants[1],
-    &cublaslt_variants[2],
-    &cublaslt_variants[3],
-    &cublaslt_variants[4],
-    &cublaslt_variants[5],
-    &cublaslt_variants[6],
-    &cublaslt_variants[7],
-    &cublaslt_variants[8],
-    &cublaslt_variants[9],
-    &cublaslt_variants[10],
-    &nvrtc_variants[0],
-    &nvrtc_variants[1],
-    &nvrtc_variants[2],
-    &nvrtc_variants[3],
-    &nvrtc_variants[4],
-    &cudnn_norm_variants[0],
-    &cudnn_norm_variants[1],
-    NULL,
+    &cudnn_variants[0],      &cudnn_variants[1],      &cudnn_variants[2],
+    &cudnn_variants[3],      &cudnn_variants[4],      &cudnn_variants[5],
+    &cudnn_variants[6],      &cudnn_variants[7],      &cublaslt_variants[0],
+    &cublaslt_variants[1],   &cublaslt_variants[2],   &cublaslt_variants[3],
+    &cublaslt_variants[4],   &cublaslt_variants[5],   &cublaslt_variants[6],
+    &cublaslt_variants[7],   &cublaslt_variants[8],   &cublaslt_variants[9],
+    &cublaslt_variants[10],  &nvrtc_variants[0],      &nvrtc_variants[1],
+    &nvrtc_variants[2],      &nvrtc_variants[3],      &nvrtc_variants[4],
+    &cudnn_norm_variants[0], &cudnn_norm_variants[1], NULL,
 };
 
-_Static_assert(sizeof variants == (CUDNN_VARIANTS + CUBLASLT_VARIANTS + NVRTC_VARIANTS + CUDNN_NORM_VARIANTS + 1) * sizeof(void *),
+_Static_assert(sizeof variants ==
+                   (CUDNN_VARIANTS + CUBLASLT_VARIANTS + NVRTC_VARIANTS + CUDNN_NORM_VARIANTS + 1) *
+                       sizeof(void *),
                "every variant is listed");
 
 /* A stream that the default one does not hold up, and that can be captured. */

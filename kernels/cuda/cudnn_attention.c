@@ -24,6 +24,10 @@ bool attention_suits_cudnn(const kernel_problem *p) {
     return p->type != AUTOTUNE_F32 && size % 8 == 0 && size <= LARGEST_HEAD && p->layer.length > 1;
 }
 
+size_t attention_scratch_size(const kernel_problem *p) {
+    return p->op == KERNEL_ATTENTION_BACKWARD ? p->rows * p->layer.heads * sizeof(float) : 0;
+}
+
 static cudnn_shape transposed(cudnn_shape s) {
     return (cudnn_shape){s.type,
                          {s.sizes[0], s.sizes[1], s.sizes[3], s.sizes[2]},
@@ -161,9 +165,12 @@ static void backward(attention *a) {
     cudnn_tensor totals = builder_operand(a->graph, by_token(a, CUDNN_DATA_FLOAT, 1), TOTALS, 0);
     cudnn_tensor turned_values = part_of(a, QKV, VALUES, true);
 
-    cudnn_tensor mean = reduce_rows(a, CUDNN_REDUCE_TENSOR_ADD, apply(a, CUDNN_POINTWISE_MUL, dy, y));
-    /* The pattern has dropout's factor here. */
-    mean = apply(a, CUDNN_POINTWISE_MUL, mean, builder_number(a->graph, 1));
+    cudnn_tensor mean =
+        reduce_rows(a, CUDNN_REDUCE_TENSOR_ADD, apply(a, CUDNN_POINTWISE_MUL, dy, y));
+    /* The pattern has dropout's factor here, and stores the result. */
+    cudnn_tensor stored = builder_operand(a->graph, mean.shape, IN_SCRATCH, 0);
+    mean =
+        builder_pointwise(a->graph, CUDNN_POINTWISE_MUL, stored, mean, builder_number(a->graph, 1));
     cudnn_tensor shares = apply(a, CUDNN_POINTWISE_SUB, score(a, QKV), totals);
     shares = apply(a, CUDNN_POINTWISE_EXP, shares, (cudnn_tensor){0});
     multiply(a, gradients[VALUES], turn(a, shares), dy);

@@ -9,8 +9,7 @@
 
 enum { MOST_BINDINGS = 16, MOST_OPERATIONS = 32 };
 
-/* Besides the problem's operands, a tensor may be in the scratch memory, or a number on the host.
- */
+/* A tensor that is no operand is in the scratch memory, or is a number on the host. */
 enum { IN_SCRATCH = MOST_OPERANDS, BY_VALUE };
 
 /* Where a tensor is in a run. Its unique id is its index among the bindings, plus one. */
@@ -83,7 +82,6 @@ cudnn_tensor builder_pointwise(cudnn_builder *self, cudnnPointwiseMode_t mode, c
 
 /* The graphs, each in its own file. */
 void describe_convolution(cudnn_builder *self, const kernel_problem *problem);
-void describe_bias(cudnn_builder *self, const kernel_problem *problem);
 void describe_attention(cudnn_builder *self, const kernel_problem *problem);
 void describe_batch_norm(cudnn_builder *self, const kernel_problem *problem);
 
@@ -94,5 +92,7 @@ bool batch_norm_suits_cudnn(const kernel_problem *problem);
 /* The bytes of a convolution's result if that goes to the scratch memory, in the inputs' type, to
  * be given its bias or widened to fp32. Otherwise 0. */
 size_t convolution_scratch_size(const kernel_problem *problem);
+/* The same for the one number that attention's gradient keeps for each query. */
+size_t attention_scratch_size(const kernel_problem *problem);
 
 #endif

@@ -1,4 +1,4 @@
-/* cudnn_convolution.c - the graphs of a convolution, its two gradients and its bias.
+/* cudnn_convolution.c - the graphs of a convolution and its two gradients.
  *
  * Filters are described as they are stored, channels last, whatever the images' layout: an engine
  * that needs them otherwise turns them in its workspace. */
@@ -71,7 +71,8 @@ void describe_convolution(cudnn_builder *self, const kernel_problem *problem) {
     cudnn_shape filters = shape_of_images(
         type, g->y.channels, filter, last || (image_pixels(&filter) > 1 && filter.channels > 1));
 
-    cudnn_tensor x = builder_operand(self, shape_of_images(type, g->samples, g->x, last), role[0], 0);
+    cudnn_tensor x =
+        builder_operand(self, shape_of_images(type, g->samples, g->x, last), role[0], 0);
     cudnn_tensor w = builder_operand(self, filters, role[1], 0);
     cudnn_tensor y = builder_operand(self, shape_of_y(problem), role[2], 0);
     descriptor window = describe_window(self, g);
@@ -81,14 +82,4 @@ void describe_convolution(cudnn_builder *self, const kernel_problem *problem) {
         CONVOLVE(BACKWARD_DATA, BWD_DATA, DX, W, DY);
     else
         CONVOLVE(BACKWARD_FILTER, BWD_FILTER, X, DW, DY);
-}
-
-void describe_bias(cudnn_builder *self, const kernel_problem *problem) {
-    const image_geometry *g = &problem->image;
-    cudnn_shape channels = shape_of_images(CUDNN_DATA_FLOAT, 1, (image_shape){g->y.channels, 1, 1},
-                                           has_channels_last(&g->y, &g->x));
-    cudnn_tensor unbiased = builder_operand(self, shape_of_y(problem), IN_SCRATCH, 0);
-    cudnn_tensor bias = builder_operand(self, channels, 3, 0);
-    builder_pointwise(self, CUDNN_POINTWISE_ADD, builder_operand(self, unbiased.shape, 0, 0),
-                      unbiased, bias);
 }

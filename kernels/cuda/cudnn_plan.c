@@ -15,6 +15,7 @@ typedef struct planner {
     const cudnn_target *target;
     const kernel_problem *problem;
     int to_pass_over;
+    bool nondeterministic;
     int offered;
     kept_error refusal; /* the first */
 } planner;
@@ -46,7 +47,6 @@ static bool is_harmless(cudnnBackendNumericalNote_t note, const kernel_problem *
     switch (note) {
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: /* for fp32 inputs, that is TF32 */
         return problem->type != AUTOTUNE_F32 || problem->flags & WITH_TF32;
-    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
     /* These transforms lose more digits than a plain sum does. */
@@ -65,7 +65,7 @@ static bool is_harmless(cudnnBackendNumericalNote_t note, const kernel_problem *
     CUDNN(cudnnBackendGetAttribute, from, CUDNN_ATTR_##name, CUDNN_TYPE_##kind, room, count,       \
           (void *)(values))
 
-static autotune_status judge(descriptor config, const kernel_problem *problem, bool *fit) {
+static autotune_status judge(const planner *self, descriptor config, bool *fit) {
     descriptor engine = NULL;
     cudnnBackendNumericalNote_t notes[MOST_NOTES];
     int64_t count = 0;
@@ -75,12 +75,17 @@ static autotune_status judge(descriptor config, const kernel_problem *problem, b
         status = GET(engine, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, MOST_NOTES, &count, notes);
     descriptor_free(engine);
     *fit = status == AUTOTUNE_OK;
-    for (int64_t i = 0; i < count && *fit; i++)
-        *fit = is_harmless(notes[i], problem);
+    bool varies = false;
+    for (int64_t i = 0; i < count && *fit; i++) {
+        *fit = is_harmless(notes[i], self->problem);
+        varies |= notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+    }
+    *fit &= varies == self->nondeterministic;
     return status;
 }
 
-#define HANDLE_OF(target, name) ARRAY_OF(name, HANDLE, 1, (target)->handle ? &(target)->handle : NULL)
+#define HANDLE_OF(target, name)                                                                    \
+    ARRAY_OF(name, HANDLE, 1, (target)->handle ? &(target)->handle : NULL)
 #define PROPERTIES_OF(target, name)                                                                \
     ARRAY_OF(name, BACKEND_DESCRIPTOR, 1, (target)->properties ? &(target)->properties : NULL)
 
@@ -108,7 +113,7 @@ static autotune_status finalize(planner *self, cudnn_attribute source) {
 /* Takes over the config if it becomes the plan's. */
 static autotune_status consider(planner *self, descriptor *config) {
     bool fit = false;
-    TRY(judge(*config, self->problem, &fit));
+    TRY(judge(self, *config, &fit));
     if (!fit || self->offered++ < self->to_pass_over)
         return AUTOTUNE_OK;
     autotune_status status =
@@ -197,7 +202,7 @@ hash cudnn_plan_key(const cudnn_target *target, cudnn_request request) {
     hash_text(&key, KERNEL_SOURCES_HASH);
     hash_text(&key, problem_name(request.problem, name));
     hash_bytes(&key, &request.problem->layer, sizeof request.problem->layer);
-    hash_number(&key, request.bias);
+    hash_number(&key, request.nondeterministic);
     hash_number(&key, (uint64_t)request.choice);
     return key;
 }
@@ -206,14 +211,12 @@ autotune_status cudnn_plan_make(cudnn_plan *self, const cudnn_target *target,
                                 cudnn_request request) {
     const kernel_problem *problem = request.problem;
     *self = (cudnn_plan){0};
-    if (request.bias)
-        describe_bias(&self->graph, problem);
-    else if (problem_is_convolution(problem))
+    if (problem_is_convolution(problem))
         describe_convolution(&self->graph, problem);
     else
         (is_attention(problem) ? describe_attention : describe_batch_norm)(&self->graph, problem);
     TRY(error_raise(&self->graph.error));
-    planner state = {self, target, problem, request.choice};
+    planner state = {self, target, problem, request.choice, request.nondeterministic};
     hash key = cudnn_plan_key(target, request);
     self->was_cached = recall(&state, &key);
     if (self->was_cached)

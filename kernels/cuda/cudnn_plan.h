@@ -14,8 +14,8 @@ typedef struct cudnn_target {
 
 typedef struct cudnn_request {
     const kernel_problem *problem;
-    bool bias;  /* the graph that follows a convolution's own */
-    int choice; /* how many fit engines to pass over, in the heuristic's order */
+    int choice;            /* how many fit engines to pass over, in the heuristic's order */
+    bool nondeterministic; /* only engines whose bits vary from run to run are fit; else none is */
 } cudnn_request;
 
 typedef struct cudnn_plan {

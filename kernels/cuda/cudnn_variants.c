@@ -2,6 +2,8 @@
 #include "kernels/cuda/cudnn_session.h"
 
 #include "base/array.h"
+#include "base/text.h"
+#include "kernels/cuda/cudnn_epilogue.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,22 +15,23 @@ enum { COMPILED_CHOICES = 2 };
 
 typedef struct style {
     int choice;
-    bool for_norms;
+    bool for_norms, nondeterministic;
 } style;
 
-/* A plan, and the addresses that it last ran on: in a step they never change. */
-typedef struct stage {
-    const cudnn_plan *plan;
-    descriptor pack;
-    void *addresses[MOST_BINDINGS], *workspace;
-} stage;
-
 typedef struct planned {
-    stage main, bias;
-    kernel widen; /* a filter's gradient, to fp32 */
+    const cudnn_plan *plan;
+    descriptor pack; /* of the addresses that it last ran on: in a step they never change */
+    void *addresses[MOST_BINDINGS], *packed_workspace;
+    cudnn_epilogue epilogue;
     size_t scratch_size; /* at the start of the workspace */
     shared_workspace *workspace;
 } planned;
+
+static bool may_vary(const kernel_problem *problem) {
+    const char *allowed = text_from_environment("AUTOTUNE_NONDETERMINISTIC");
+    return allowed && strcmp(allowed, "1") == 0 &&
+           (problem->op == KERNEL_CONVOLUTION_DATA || problem->op == KERNEL_CONVOLUTION_FILTER);
+}
 
 /* Without cuDNN the first choice still takes convolutions, to say what is missing. */
 static bool supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
@@ -37,6 +40,8 @@ static bool supports(const kernel_variant *self, const kernel_problem *problem, 
     bool is_norm = problem->op == KERNEL_BATCH_NORM || problem->op == KERNEL_BATCH_NORM_BACKWARD;
     if (is_norm != how->for_norms || !problem_suits_cudnn(problem))
         return false;
+    if (how->nondeterministic)
+        return may_vary(problem) && cudnn_load() == AUTOTUNE_OK;
     if (problem_is_convolution(problem))
         return how->choice == 0 || cudnn_load() == AUTOTUNE_OK;
     return how->choice < COMPILED_CHOICES && cudnn_load() == AUTOTUNE_OK;
@@ -50,29 +55,24 @@ static autotune_status open_planned(kernel *self) {
     self->plan = own;
     if (!own)
         return OUT_OF_MEMORY("a kernel");
-    int choice = ((const style *)self->variant->data)->choice;
-    TRY(session_find_plan(self->engine, (cudnn_request){p, .choice = choice}, &own->main.plan));
-    size_t size = own->main.plan->workspace_size;
-    own->scratch_size = round_up(convolution_scratch_size(p), WORKSPACE_ALIGNMENT);
-    if (p->flags & WITH_BIAS) {
-        TRY(session_find_plan(self->engine, (cudnn_request){p, .bias = true}, &own->bias.plan));
-        size = size_max(size, own->bias.plan->workspace_size);
-    } else if (own->scratch_size) {
-        kernel_problem cast = {KERNEL_CAST, p->type, p->out_type, 1, p->columns * p->depth};
-        TRY(kernel_open(&own->widen, self->engine, &cast, DEFAULT_VARIANT));
-    }
-    return session_take_workspace(
-        self->engine, own->scratch_size + size_max(size, WORKSPACE_ALIGNMENT), &own->workspace);
+    const style *how = self->variant->data;
+    TRY(session_find_plan(self->engine, (cudnn_request){p, how->choice, how->nondeterministic},
+                          &own->plan));
+    TRY(cudnn_epilogue_open(&own->epilogue, self->engine, p));
+    own->scratch_size =
+        round_up(convolution_scratch_size(p) + attention_scratch_size(p), WORKSPACE_ALIGNMENT);
+    size_t size = own->scratch_size + size_max(own->plan->workspace_size, WORKSPACE_ALIGNMENT);
+    return session_take_workspace(self->engine, size, &own->workspace);
 }
 
-static autotune_status repack(stage *self, void *const *addresses, void *workspace) {
+static autotune_status repack(planned *self, void *const *addresses, void *workspace) {
     size_t count = self->plan->graph.binding_count;
     int64_t ids[MOST_BINDINGS];
     for (size_t i = 0; i < count; i++)
         ids[i] = (int64_t)i + 1;
     descriptor_free(self->pack);
     memcpy((void *)self->addresses, (const void *)addresses, sizeof self->addresses);
-    self->workspace = workspace;
+    self->packed_workspace = workspace;
     return descriptor_make(
         &self->pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
         ATTRIBUTES(ARRAY_OF(VARIANT_PACK_UNIQUE_IDS, INT64, count, ids),
@@ -80,10 +80,9 @@ static autotune_status repack(stage *self, void *const *addresses, void *workspa
                    ARRAY_OF(VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace)));
 }
 
-static autotune_status execute(const kernel *self, stage *part, void *const *operands) {
-    const planned *own = self->plan;
-    const cudnn_builder *graph = &part->plan->graph;
-    char *scratch = own->workspace->memory;
+static autotune_status execute(planned *self, cudnnHandle_t handle, void *const *operands) {
+    const cudnn_builder *graph = &self->plan->graph;
+    char *scratch = self->workspace->memory;
     void *addresses[MOST_BINDINGS] = {0};
     for (size_t i = 0; i < graph->binding_count; i++) {
         const cudnn_binding *each = &graph->bindings[i];
@@ -94,31 +93,26 @@ static autotune_status execute(const kernel *self, stage *part, void *const *ope
         else
             addresses[i] = (char *)operands[each->operand] + each->offset;
     }
-    if (!part->pack || part->workspace != scratch + own->scratch_size ||
-        memcmp((void *)addresses, (void *)part->addresses, sizeof addresses) != 0)
-        TRY(repack(part, addresses, scratch + own->scratch_size));
-    return CUDNN(cudnnBackendExecute, session_of(self->engine)->target.handle, part->plan->plan,
-                 part->pack);
+    if (!self->pack || self->packed_workspace != scratch + self->scratch_size ||
+        memcmp((void *)addresses, (void *)self->addresses, sizeof addresses) != 0)
+        TRY(repack(self, addresses, scratch + self->scratch_size));
+    return CUDNN(cudnnBackendExecute, handle, self->plan->plan, self->pack);
 }
 
 static autotune_status run_planned(const kernel *self, void *const *operands) {
     planned *own = self->plan;
     own->workspace->pinned = true;
-    TRY(IN_CONTEXT(&self->engine->device, execute(self, &own->main, operands)));
-    if (own->bias.plan)
-        return IN_CONTEXT(&self->engine->device, execute(self, &own->bias, operands));
-    if (own->widen.variant)
-        return kernel_run(&own->widen, (void *[MOST_OPERANDS]){operands[0], own->workspace->memory});
-    return AUTOTUNE_OK;
+    TRY(IN_CONTEXT(&self->engine->device,
+                   execute(own, session_of(self->engine)->target.handle, operands)));
+    return cudnn_epilogue_run(&own->epilogue, own->workspace->memory, operands);
 }
 
 static void close_planned(kernel *self) {
     planned *own = self->plan;
     if (!own)
         return;
-    descriptor_free(own->main.pack);
-    descriptor_free(own->bias.pack);
-    kernel_close(&own->widen);
+    descriptor_free(own->pack);
+    cudnn_epilogue_close(&own->epilogue, self->engine);
     session_return_workspace(self->engine, own->workspace);
     free(own);
 }
@@ -127,8 +121,14 @@ static void close_planned(kernel *self) {
     { name, supports, open_planned, run_planned, close_planned, &(const style){__VA_ARGS__}, }
 
 const kernel_variant cudnn_variants[CUDNN_VARIANTS] = {
-    VARIANT("cudnn", 0),   VARIANT("cudnn-2", 1), VARIANT("cudnn-3", 2),
-    VARIANT("cudnn-4", 3), VARIANT("cudnn-5", 4), VARIANT("cudnn-6", 5),
+    VARIANT("cudnn", 0),
+    VARIANT("cudnn-2", 1),
+    VARIANT("cudnn-3", 2),
+    VARIANT("cudnn-4", 3),
+    VARIANT("cudnn-5", 4),
+    VARIANT("cudnn-6", 5),
+    VARIANT("cudnn-atomic", .nondeterministic = true),
+    VARIANT("cudnn-atomic-2", 1, .nondeterministic = true),
 };
 
 const kernel_variant cudnn_norm_variants[CUDNN_NORM_VARIANTS] = {

@@ -4,8 +4,9 @@
 
 #include "kernels/backend.h"
 
-/* Its heuristic's first six choices for a convolution; the first two also for attention. */
-enum { CUDNN_VARIANTS = 6 };
+/* Its heuristic's first six choices for a convolution; the first two also for attention. Then, for
+ * a convolution's gradients, its first two whose bits vary, if AUTOTUNE_NONDETERMINISTIC is 1. */
+enum { CUDNN_CHOICES = 6, CUDNN_VARIANTS = CUDNN_CHOICES + 2 };
 extern const kernel_variant cudnn_variants[CUDNN_VARIANTS];
 
 /* Its first two for a batch norm. They follow our own kernels, which take less time to compile. */

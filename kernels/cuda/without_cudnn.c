@@ -21,7 +21,8 @@ static void close_nothing(kernel *self) {
 #define ABSENT                                                                                     \
     { "cudnn", supports, refuse, NULL, close_nothing }
 
-const kernel_variant cudnn_variants[CUDNN_VARIANTS] = {ABSENT, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT};
+const kernel_variant cudnn_variants[CUDNN_VARIANTS] = {ABSENT, ABSENT, ABSENT, ABSENT,
+                                                       ABSENT, ABSENT, ABSENT, ABSENT};
 const kernel_variant cudnn_norm_variants[CUDNN_NORM_VARIANTS] = {ABSENT, ABSENT};
 
 void cudnn_session_end(engine *on) {

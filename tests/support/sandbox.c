@@ -24,6 +24,7 @@ void sandbox_enter(void) {
                                             "AUTOTUNE_PIN",
                                             "AUTOTUNE_TRIAL_TIMEOUT",
                                             "AUTOTUNE_STRATEGY",
+                                            "AUTOTUNE_NONDETERMINISTIC",
                                             "AUTOTUNE_MEMORY_LIMIT",
                                             "XDG_CACHE_HOME",
                                             "AUTOTUNE_CANDIDATE_SECONDS",

@@ -1,0 +1,172 @@
+/* Which of cuDNN's engines are taken, and what happens when they are missing or wrong. */
+#include "kernels/cuda/cudnn_session.h"
+#include "ops/operands.h"
+#include "ops/tune_op.h"
+#include "ops/verify.h"
+#include "tests/cuda/cudnn/malformed.h"
+#include "tests/support/cuda/gpu_box.h"
+#include "tests/support/small_nets.h"
+
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+static engine gpu;
+
+static void open_gpu(void) {
+    gpu_box_enter();
+    EXPECT_OK(engine_open(&gpu, "cuda", 0));
+}
+
+static void close_gpu(void) {
+    engine_close(&gpu);
+    sandbox_leave();
+}
+
+TestSuite(double_cudnn, .init = open_gpu, .fini = close_gpu);
+
+static void use_own_cache(void) {
+    char here[PATH_MAX];
+    cr_assert(getcwd(here, sizeof here));
+    setenv("XDG_CACHE_HOME", here, 1);
+}
+
+static kernel_problem convolution(kernel_op op, autotune_type type, unsigned samples) {
+    return image_problem(
+        op, type, (image_geometry){samples, {16, 12, 12, 16}, {16, .block = 16}, 3, 3, 1, 1});
+}
+
+/* Runs it twice, and says whether the bits were the same. */
+static bool repeats(const kernel *subject) {
+    operand_set operands;
+    EXPECT_OK(operands_make(&operands, &gpu, &subject->problem));
+    size_t size = operand_size(&operands.shapes[0]);
+    char *results = keep_memory(calloc(2, size));
+    for (size_t run = 0; run < 2; run++) {
+        EXPECT_OK(kernel_run(subject, operands.device));
+        EXPECT_OK(engine_read(&gpu, results + run * size, operands.device[0], size));
+    }
+    operands_free(&operands);
+    return memcmp(results, results + size, size) == 0;
+}
+
+Test(double_cudnn, refuses_what_the_real_one_refuses) {
+    const cudnn_plan *plan = NULL;
+    kernel_problem any = convolution(KERNEL_CONVOLUTION, AUTOTUNE_F32, 1);
+    use_own_cache();
+    EXPECT_OK(session_find_plan(&gpu, (cudnn_request){&any}, &plan));
+    EXPECT_OK(driver_enter(&gpu.device));
+    expect_malformed_graphs_to_be_refused(&session_of(&gpu)->target);
+    EXPECT_OK(driver_leave(AUTOTUNE_OK));
+}
+
+/* The double's tensor cores cut fp32 to TF32, which the reference notices. */
+Test(double_cudnn, tensor_cores_serve_fp32_only_as_tf32) {
+    kernel_problem problem = convolution(KERNEL_CONVOLUTION, AUTOTUNE_F32, 1);
+    kernel subject;
+    use_own_cache();
+    EXPECT_OK(kernel_open(&subject, &gpu, &problem, DEFAULT_VARIANT));
+    EXPECT_OK(verify_kernel(&subject));
+    kernel_close(&subject);
+    problem.flags = WITH_TF32;
+    EXPECT_OK(kernel_open(&subject, &gpu, &problem, DEFAULT_VARIANT));
+    subject.problem.flags = 0;
+    EXPECT_ERROR(verify_kernel(&subject), AUTOTUNE_ERROR_DEVICE, "element");
+    kernel_close(&subject);
+}
+
+Test(double_cudnn, engines_that_do_not_repeat_are_taken_only_if_allowed) {
+    kernel_problem problem = convolution(KERNEL_CONVOLUTION_FILTER, AUTOTUNE_F32, 2);
+    char names[VARIANT_LIST_SIZE];
+    kernel subject;
+    use_own_cache();
+    cr_expect_null(strstr(engine_variant_names(&gpu, &problem, names, sizeof names), "atomic"));
+    for (int allowed = 0; allowed < 2; allowed++) {
+        setenv("AUTOTUNE_NONDETERMINISTIC", allowed ? "1" : "0", 1);
+        int varying = 0;
+        for (const kernel_variant *each = cudnn_variants; each < cudnn_variants + CUDNN_VARIANTS;
+             each++) {
+            if (kernel_open(&subject, &gpu, &problem, each->name) != AUTOTUNE_OK)
+                continue;
+            varying += !repeats(&subject);
+            kernel_close(&subject);
+        }
+        cr_expect_eq(varying, allowed);
+    }
+}
+
+static const char *winner_for(kernel_problem problem) {
+    char *shortlist = keep_memory(calloc(1, VARIANT_LIST_SIZE));
+    EXPECT_OK(tune_op(&gpu, &problem, shortlist));
+    shortlist[strcspn(shortlist, ",")] = '\0';
+    return shortlist;
+}
+
+/* The two engines sum in opposite orders, so some results round to different bf16 values. */
+Test(double_cudnn, the_search_finds_the_fastest_engine_for_a_rounded_gradient) {
+    kernel_problem problem = convolution(KERNEL_CONVOLUTION_FILTER, AUTOTUNE_BF16, 4);
+    cr_expect_str_eq(winner_for(problem), "cudnn-2");
+    json_t *trials = stored_trials(json_array_get(stored_entries(), 0));
+    for (size_t i = 0; i < json_array_size(trials); i++)
+        cr_expect_str_neq(json_text_at(json_array_get(trials, i), "status"), "wrong");
+}
+
+Test(double_cudnn, a_fast_engine_that_is_wrong_loses) {
+    plant("wrong-engine");
+    cr_expect_str_eq(winner_for(convolution(KERNEL_CONVOLUTION, AUTOTUNE_F32, 1)), "default");
+    json_t *trials = stored_trials(json_array_get(stored_entries(), 0));
+    cr_expect_str_eq(json_text_at(trial_with(trials, "variant", "cudnn-4"), "status"), "wrong");
+}
+
+static autotune_status plan_afresh(const char *faults, bool *was_cached) {
+    kernel_problem problem = convolution(KERNEL_CONVOLUTION_DATA, AUTOTUNE_F32, 1);
+    kernel subject;
+    plant(faults);
+    engine_close(&gpu);
+    EXPECT_OK(engine_open(&gpu, "cuda", 0));
+    TRY(kernel_open(&subject, &gpu, &problem, DEFAULT_VARIANT));
+    *was_cached = session_of(&gpu)->plans->plan.was_cached;
+    autotune_status status = verify_at_any_size(&subject);
+    kernel_close(&subject);
+    return status;
+}
+
+Test(double_cudnn, plans_are_cached_and_made_again_if_cudnn_will_not_load_them) {
+    bool was_cached = false;
+    use_own_cache();
+    EXPECT_ERROR(plan_afresh("no-engines", &was_cached), AUTOTUNE_ERROR_DEVICE,
+                 "cuDNN offers 0 fit engines");
+    for (int run = 0; run < 3; run++) {
+        EXPECT_OK(plan_afresh(run == 2 ? "stale-plans" : "", &was_cached));
+        cr_expect_eq(was_cached, run == 1, "run %d", run);
+    }
+    EXPECT_ERROR(plan_afresh("wrong-convolutions", &was_cached), AUTOTUNE_ERROR_DEVICE,
+                 "of their norm");
+}
+
+static autotune_status queue_kernel(void *user) {
+    void **pair = (void **)user;
+    return kernel_run(pair[0], ((operand_set *)pair[1])->device);
+}
+
+Test(double_cudnn, a_graph_keeps_its_workspace_when_a_later_kernel_needs_more) {
+    kernel_problem problem = convolution(KERNEL_CONVOLUTION, AUTOTUNE_F32, 1);
+    kernel small;
+    kernel large;
+    operand_set operands;
+    void *recording = NULL;
+    problem.flags = WITH_TF32;
+    EXPECT_OK(operands_make(&operands, &gpu, &problem));
+    EXPECT_OK(kernel_open(&small, &gpu, &problem, "cudnn"));
+    const shared_workspace *first = session_of(&gpu)->workspace;
+    EXPECT_OK(gpu.backend->recorder->record(&gpu, queue_kernel,
+                                            (void *)(void *[]){&small, &operands}, &recording));
+    EXPECT_OK(kernel_open(&large, &gpu, &problem, "cudnn-2"));
+    cr_expect_gt(session_of(&gpu)->workspace->size, first->size);
+    EXPECT_OK(gpu.backend->recorder->replay(&gpu, recording));
+    EXPECT_OK(verify_kernel(&large));
+    gpu.backend->recorder->forget(&gpu, recording);
+    kernel_close(&small);
+    kernel_close(&large);
+    operands_free(&operands);
+}

@@ -9,7 +9,7 @@
 #include "kernels/cuda/cudnn_variants.h"
 #include "model/program.h"
 #include "ops/survey.h"
-#include "tests/support/sandbox.h"
+#include "tests/cuda/cudnn/malformed.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -79,7 +79,7 @@ static void expect_plan(cudnn_request request) {
     cr_expect_not(has_note(&made, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC), "%s", name);
     if (p->type == AUTOTUNE_F32 && !(p->flags & WITH_TF32))
         cr_expect_not(has_note(&made, CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "%s", name);
-    else if (problem_is_convolution(p) && p->image.x.channels >= 64 && request.choice == 0)
+    else if (problem_is_convolution(p) && p->image.x.block >= 64 && request.choice == 0)
         cr_expect(has_note(&made, CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "%s", name);
     EXPECT_OK(cudnn_plan_make(&again, &target, request));
     cr_expect(again.was_cached && again.workspace_size == made.workspace_size, "%s", name);
@@ -114,11 +114,9 @@ static autotune_status plan_once(void *context, const kernel_problem *p) {
     if (!is_new(self, name))
         return AUTOTUNE_OK;
     ++*(convolves ? &self->convolutions : &self->others);
-    int choices = convolves ? CUDNN_VARIANTS : CUDNN_NORM_VARIANTS;
+    int choices = convolves ? CUDNN_CHOICES : CUDNN_NORM_VARIANTS;
     for (int choice = 0; choice < (everything ? choices : 1); choice++)
         expect_plan((cudnn_request){p, .choice = choice});
-    if (p->flags & WITH_BIAS)
-        expect_plan((cudnn_request){p, .bias = true});
     return AUTOTUNE_OK;
 }
 
@@ -157,6 +155,10 @@ Test(real_cudnn, plans_the_gpts) {
     plan_model(&counts, "gpt2");
     plan_model(&counts, "gpt-tiny");
     cr_expect_geq(counts.others, 4);
+}
+
+Test(real_cudnn, refuses_what_its_double_refuses) {
+    expect_malformed_graphs_to_be_refused(&target);
 }
 
 static autotune_status plan_convolution(void *context, const kernel_problem *p) {
