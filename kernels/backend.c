@@ -87,13 +87,22 @@ static bool takes(const engine *on, const kernel_variant *variant, const kernel_
            variant->supports(variant, problem, on->threads);
 }
 
+static bool suits(const kernel_variant *variant, const kernel_problem *problem) {
+    return !variant->is_poor_at || !variant->is_poor_at(problem);
+}
+
 const char *engine_variant_names(const engine *self, const kernel_problem *problem, char *names,
                                  size_t size) {
-    names[0] = '\0';
-    for (const kernel_variant *const *each = self->backend->variants; *each; each++)
-        if (takes(self, *each, problem))
-            text_append(names, size, *names ? ",%s" : "%s",
-                        *names ? (*each)->name : DEFAULT_VARIANT);
+    bool passed_default = false;
+    snprintf(names, size, "%s", DEFAULT_VARIANT);
+    for (const kernel_variant *const *each = self->backend->variants; *each; each++) {
+        if (!takes(self, *each, problem))
+            continue;
+        if (passed_default || !suits(*each, problem))
+            text_append(names, size, ",%s", (*each)->name);
+        else
+            passed_default = true;
+    }
     return names;
 }
 
@@ -103,7 +112,8 @@ autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *prob
     bool any = strcmp(variant, DEFAULT_VARIANT) == 0;
     autotune_status status = FAIL(AUTOTUNE_ERROR_DEVICE, "it does not support this problem");
     for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
-        if ((!any && strcmp((*each)->name, variant) != 0) || !takes(on, *each, problem))
+        if (!(any ? suits(*each, problem) : strcmp((*each)->name, variant) == 0) ||
+            !takes(on, *each, problem))
             continue;
         *self = (kernel){.problem = *problem, .variant = *each, .engine = on};
         status = (*each)->open(self);

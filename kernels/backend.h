@@ -5,7 +5,7 @@
 #include "device/device.h"
 #include "kernels/problem.h"
 
-#define DEFAULT_VARIANT "default" /* the first in the table that takes a problem */
+#define DEFAULT_VARIANT "default" /* the first in the table that suits a problem */
 
 typedef struct kernel kernel;
 
@@ -19,6 +19,8 @@ typedef struct kernel_variant {
     autotune_status (*run)(const kernel *self, void *const *operands);
     void (*close)(kernel *self); /* also after a failed `open` */
     const void *data;
+    /* Optional: where a later row is usually faster, this one is tuned but is not the default. */
+    bool (*is_poor_at)(const kernel_problem *problem);
 } kernel_variant;
 
 typedef struct engine engine;

@@ -189,6 +189,51 @@ Test(networks, running_statistics_follow_the_batches_and_serve_evaluation) {
     autotune_model_free(model);
 }
 
+static autotune_model *with_input(size_t rank, const size_t *shape) {
+    autotune_model *model = autotune_model_new("m");
+    cr_assert_eq(autotune_model_input(model, rank, shape), 1);
+    return model;
+}
+
+static void expect_refused(autotune_model *model, autotune_tensor last, const char *words) {
+    autotune_trainer *trainer = NULL;
+    cr_expect_eq(last, 0);
+    EXPECT_INVALID(trainer_create(model, NULL, 2, &on_cpu, &trainer), words);
+    autotune_model_free(model);
+}
+
+static autotune_tensor filter(autotune_model *model, size_t channels, size_t window) {
+    return autotune_model_parameter(model, "w", 4, (size_t[]){4, channels, window, window},
+                                    AUTOTUNE_INIT_NORMAL, 1);
+}
+
+Test(networks, a_layer_that_does_not_fit_its_input_says_why) {
+    const size_t image[] = {3, 5, 6};
+    autotune_model *m = with_input(3, image);
+    expect_refused(m, autotune_model_convolution(m, 1, filter(m, 2, 3), 0, 1, 1),
+                   "weight 'w' is [4, 2, 3, 3], not [out, 3, height, width]");
+    m = with_input(3, image);
+    expect_refused(m, autotune_model_convolution(m, 1, filter(m, 3, 7), 0, 1, 0),
+                   "a window of 7x7 does not fit an image of 5x6");
+    m = with_input(3, image);
+    expect_refused(m, autotune_model_max_pool(m, 1, 2, 0, 0), "the stride cannot be 0");
+    m = with_input(3, image);
+    expect_refused(m, autotune_model_average_pool(m, 1, 2, 1, 2), "a padding of 2 is too wide");
+    m = with_input(2, image + 1);
+    expect_refused(m, autotune_model_max_pool(m, 1, 2, 2, 0),
+                   "x is [5, 6], not [channels, height, width]");
+    m = with_input(2, image + 1);
+    expect_refused(m, autotune_model_batch_norm(m, "norm", 1, 0, 0),
+                   "neither an image nor a vector");
+    m = with_input(2, image + 1);
+    expect_refused(m, autotune_model_attention(m, 1, 4, 0),
+                   "2 features cannot be shared among 4 heads");
+    m = with_input(2, image);
+    expect_refused(m, autotune_model_attention(m, 1, 1, 0), "not [tokens, 3 * features]");
+    m = with_input(2, image);
+    expect_refused(m, autotune_model_dropout(m, 1, 1), "rate");
+}
+
 Test(networks, a_token_outside_the_table_is_refused) {
     autotune_trainer *trainer = small_trainer(SMALL_GPT, BATCH, on_cpu, plainest);
     autotune_batch batch = small_batch(SMALL_GPT, BATCH, 1);

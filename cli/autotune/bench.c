@@ -19,17 +19,24 @@ typedef struct contest {
     series samples[CONTENDERS];
 } contest;
 
-static const char *all_on_pins(const engine *on) {
-    return on->backend->refuses_precision(on, "bf16")
-               ? "compile=max-autotune,optimizer=fused"
-               : "compile=max-autotune,optimizer=fused,precision=bf16";
+static const char *all_on_pins(const workbench *bench, char *pins, size_t size) {
+    const engine *on = &bench->engine;
+    snprintf(pins, size, "compile=max-autotune,optimizer=fused%s%s",
+             on->backend->refuses_precision(on, "bf16") ? "" : ",precision=bf16",
+             bench->batches.model->input == INPUT_IMAGE ? ",layout=nhwc" : "");
+    return pins;
+}
+
+/* Slow steps come in shorter blocks, so that the contenders still take turns every few seconds. */
+static size_t block_length_for(double step_ms) {
+    return step_ms > 100 ? 2 : LONGEST_BLOCK;
 }
 
 static autotune_status time_block(workbench *bench, autotune_trainer *trainer, series *samples) {
-    double *ms = samples->ms + samples->block_count++ * LONGEST_BLOCK;
-    samples->block_length = LONGEST_BLOCK;
+    int length = (int)samples->block_length;
+    double *ms = samples->ms + samples->block_count++ * samples->block_length;
     autotune_batch batch = batches_next(&bench->batches);
-    for (int i = -WARM_UP; i < LONGEST_BLOCK; i++) {
+    for (int i = length < LONGEST_BLOCK ? -1 : -WARM_UP; i < length; i++) {
         double loss = 0; /* reading it waits for the device */
         double began = clock_seconds();
         TRY(autotune_trainer_step(trainer, &batch, &loss));
@@ -41,6 +48,10 @@ static autotune_status time_block(workbench *bench, autotune_trainer *trainer, s
 
 static autotune_status run_rounds(workbench *bench, contest *field) {
     const flag_value *seconds = &bench->given->own[OWN_SECONDS];
+    series trial = {.block_length = 1};
+    TRY(time_block(bench, field->trainers[BASELINE], &trial));
+    for (size_t i = 0; i < CONTENDERS; i++)
+        field->samples[i].block_length = block_length_for(trial.ms[0]);
     double until = clock_seconds() + (seconds->text ? seconds->seconds : 5);
     for (size_t round = 0;
          round < MOST_BLOCKS && (round < FEWEST_ROUNDS || clock_seconds() < until); round++) {
@@ -111,8 +122,10 @@ static autotune_status store_run(const workbench *bench, const contest *field) {
 }
 
 static autotune_status compete(workbench *bench, contest *field) {
+    char pins[96];
     TRY(workbench_pinned_trainer(bench, "", &field->trainers[BASELINE]));
-    TRY(workbench_pinned_trainer(bench, all_on_pins(&bench->engine), &field->trainers[ALL_ON]));
+    TRY(workbench_pinned_trainer(bench, all_on_pins(bench, pins, sizeof pins),
+                                 &field->trainers[ALL_ON]));
     TRY(run_rounds(bench, field));
     TRY(report(bench, field));
     return bench->given->own[OWN_LABEL].text ? store_run(bench, field) : AUTOTUNE_OK;
@@ -143,7 +156,7 @@ const command bench_command = {
     .summary = "time the baseline, every switch on, and the tuned step",
     .details = "Times three steps in turns: the baseline; every switch on, unmeasured; and the\n"
                "tuned one, searched for first if need be. Pins and bans apply to the tuned step\n"
-               "alone. MODEL is mlp.",
+               "alone. MODEL is " BUILTIN_NAMES ".",
     .example = "bench mlp --threads 2",
     .flags = TUNING_FLAGS,
     .supervised = true,

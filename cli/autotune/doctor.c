@@ -38,6 +38,15 @@ static autotune_status examine_problem(void *context, const kernel_problem *prob
     return AUTOTUNE_OK;
 }
 
+static void examine_ops(examination *self, const precision *under) {
+    survey_problems(&(survey){under, self->engine.backend->optional_flags, 133, 152, 75,
+                              examine_problem, self});
+    survey_sequences(
+        &(layer_survey){under, 2, 64, 19, 75, .visit = examine_problem, .context = self});
+    survey_images(&(layer_survey){under, 2, 32, 6, 5, 32, 0, examine_problem, self});
+    survey_images(&(layer_survey){under, 2, 3, 7, 6, 8, 1, examine_problem, self});
+}
+
 /* Each precision to the reason why it is left out, or to null. */
 static json_t *examine_precisions(examination *self) {
     json_t *found = json_object();
@@ -46,8 +55,7 @@ static json_t *examine_precisions(examination *self) {
         const char *reason = on->backend->refuses_precision(on, each->name);
         found = json_put(found, each->name, json_from_text(reason));
         if (!reason)
-            survey_problems(
-                &(survey){each, on->backend->optional_flags, 133, 152, 75, examine_problem, self});
+            examine_ops(self, each);
     }
     progress_clear();
     return found;

@@ -1,5 +1,6 @@
 #include "kernels/cpu/cpu_backend.h"
 
+#include "base/array.h"
 #include "base/error.h"
 #include "device/cpu.h"
 #include "kernels/cpu/onednn.h"
@@ -49,6 +50,24 @@ bool winograd_supports(const kernel_variant *self, const kernel_problem *problem
            g->stride == 1 && g->x.block == g->x.channels && g->y.block == g->y.channels &&
            g->x.channels % unit == 0 && g->y.channels % unit == 0 &&
            vector_variant_supports(self, problem, threads);
+}
+
+/* Its products are fp32, so in bf16 it wins only where enough cells share a transformed filter. */
+bool winograd_is_poor_at(const kernel_problem *problem) {
+    const image_geometry *g = &problem->image;
+    size_t cells = g->samples * divide_up(g->y.height, 4) * divide_up(g->y.width, 4);
+    return problem->type == AUTOTUNE_BF16 && (cpu_features() & CPU_AMX || cells < 32);
+}
+
+/* It converts the whole filter at each call, and a transposed operand through memory. */
+bool onednn_is_poor_at(const kernel_problem *problem) {
+    const image_geometry *g = &problem->image;
+    if (problem->type != AUTOTUNE_BF16 || (cpu_features() & (CPU_BF16 | CPU_AMX)) != CPU_BF16)
+        return false;
+    if (problem->op == KERNEL_MATMUL)
+        return problem->flags & WITH_A_TRANSPOSED && problem->depth >= 512;
+    return g->x.block == g->x.channels && g->y.block == g->y.channels && g->x.channels >= 32 &&
+           problem->rows <= (problem->op == KERNEL_CONVOLUTION_FILTER ? 32 : 2) * problem->columns;
 }
 
 static const char *refuses_precision(const engine *self, const char *name) {

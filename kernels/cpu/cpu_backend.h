@@ -32,4 +32,8 @@ bool vector_variant_supports(const kernel_variant *self, const kernel_problem *p
                              int threads);
 bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads);
 
+/* Where the default passes over a variant; bench/profile.c shows whether it should. */
+bool winograd_is_poor_at(const kernel_problem *problem);
+bool onednn_is_poor_at(const kernel_problem *problem);
+
 #endif

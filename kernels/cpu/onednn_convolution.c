@@ -215,7 +215,7 @@ static void close_convolution(kernel *self) {
 #define VARIANT(name, ...)                                                                         \
     {                                                                                              \
         name, supports, open_convolution, run_convolution, close_convolution,                      \
-            &(const style){__VA_ARGS__},                                                           \
+            &(const style){__VA_ARGS__}, onednn_is_poor_at,                                        \
     }
 
 const kernel_variant onednn_convolution_variant = VARIANT("onednn", 0);

@@ -107,7 +107,10 @@ static void close_product(kernel *self) {
 }
 
 #define VARIANT(name, ...)                                                                         \
-    { name, supports, open_product, run_product, close_product, &(const style){__VA_ARGS__}, }
+    {                                                                                              \
+        name, supports, open_product, run_product, close_product, &(const style){__VA_ARGS__},     \
+            onednn_is_poor_at,                                                                     \
+    }
 
 const kernel_variant onednn_variant = VARIANT("onednn", 0);
 const kernel_variant onednn_second_variant = VARIANT("onednn-second", .runner_up = true);

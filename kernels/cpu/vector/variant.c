@@ -79,4 +79,5 @@ const kernel_variant NAMED(variant) = {
     TEXT(ISA), vector_variant_supports, open_kernel, run_kernel, close_kernel, &needs};
 
 const kernel_variant NAMED(winograd_variant) = {
-    "winograd-" TEXT(ISA), winograd_supports, open_winograd, run_winograd, close_kernel, &needs};
+    "winograd-" TEXT(ISA), winograd_supports, open_winograd, run_winograd, close_kernel, &needs,
+    winograd_is_poor_at};

@@ -1,0 +1,109 @@
+/* The check on built-in networks: bugs planted in their bf16 kernels lose, and correct bf16 passes.
+ */
+#include "base/error.h"
+#include "tests/support/sandbox.h"
+#include "tests/support/small_nets.h"
+
+#include <string.h>
+
+TestSuite(deep_check, SANDBOXED);
+
+typedef enum bug {
+    NO_BUG,
+    GRADIENT_ZEROED,
+    GRADIENT_DOUBLED,
+    GRADIENT_FLIPPED,
+    LAST_CHANNEL_ZEROED,
+    UPDATE_HALVED,
+    UPDATE_SKIPPED,
+    DECAY_DROPPED,
+    BUGS
+} bug;
+
+static bug planted;
+static const kernel_variant *genuine;
+
+static void spoil_gradient(const kernel_problem *problem, float *gradient) {
+    operand_shape shapes[MOST_OPERANDS];
+    problem_operands(problem, shapes);
+    size_t row = problem->op == KERNEL_MATMUL ? problem->columns : problem->depth;
+    float factor = planted == GRADIENT_DOUBLED ? 2 : planted == GRADIENT_FLIPPED ? -1 : 0;
+    for (size_t i = planted == LAST_CHANNEL_ZEROED ? shapes[0].count - row : 0; i < shapes[0].count;
+         i++)
+        gradient[i] *= factor;
+}
+
+static autotune_status run_spoiled_update(const kernel *self, void *const *operands) {
+    kernel spoiled = *self;
+    update_control control = *(const update_control *)operands[2];
+    void *changed[MOST_OPERANDS];
+    memcpy((void *)changed, (const void *)operands, sizeof changed);
+    changed[2] = &control;
+    if (planted == DECAY_DROPPED)
+        spoiled.problem.rule.weight_decay = 0;
+    else
+        control.step_size *= planted == UPDATE_HALVED ? 0.5F : 0;
+    return genuine->run(&spoiled, changed);
+}
+
+/* Only one shape of gradient is wrong, so most of the network is right. */
+static autotune_status run_spoiled(const kernel *self, void *const *operands) {
+    const kernel_problem *p = &self->problem;
+    if (planted >= UPDATE_HALVED && p->op == KERNEL_UPDATE && p->flags & WITH_CAST)
+        return run_spoiled_update(self, operands);
+    TRY(genuine->run(self, operands));
+    bool chosen = p->op == KERNEL_CONVOLUTION_FILTER
+                      ? p->image.stride == 2 && p->image.padding == 1
+                      : p->flags & WITH_A_TRANSPOSED && p->rows == 96;
+    if (planted != NO_BUG && planted < UPDATE_HALVED && p->type == AUTOTUNE_BF16 && chosen)
+        spoil_gradient(p, operands[0]);
+    return AUTOTUNE_OK;
+}
+
+static const char *offer_bf16(const engine *on, const char *name) {
+    (void)on;
+    return strcmp(name, "bf16") == 0 || strcmp(name, "fp32") == 0 ? NULL : "it is not tested here";
+}
+
+static void expect_verdict(small_net which, bug with) {
+    const autotune_trainer_options on_cpu = {sizeof on_cpu, "cpu", 1, .seed = with};
+    autotune_trainer *trainer =
+        small_trainer(which, 8 + with, on_cpu, (recipe){&precisions[PRECISION_FP32]});
+    const backend *real = trainer->engine.backend;
+    for (const kernel_variant *const *each = real->variants; *each; each++)
+        genuine = *each; /* the last runs every op anywhere */
+    kernel_variant spoiled = *genuine;
+    spoiled.run = run_spoiled;
+    backend faulty = *real;
+    faulty.variants = (const kernel_variant *const[]){&spoiled, NULL};
+    faulty.refuses_precision = offer_bf16;
+    trainer->engine.backend = &faulty;
+    planted = with;
+
+    autotune_batch sample = small_batch(which, 8 + with, 1);
+    autotune_options options = {sizeof options, 600,
+                                .pin = which == SMALL_RESNET
+                                           ? "compile=default,optimizer=fused,layout=nhwc"
+                                           : "compile=default,optimizer=fused"};
+    EXPECT_OK(trainer_tune(trainer, &sample, &options));
+    json_t *result =
+        keep_json(json_loads(autotune_result_json(autotune_trainer_result(trainer)), 0, NULL));
+    const json_t *trials = stored_trials(result);
+    cr_assert_eq(json_array_size(trials), 2);
+    const json_t *trial = json_array_get(trials, 1);
+    cr_expect_str_eq(json_text_at(json_object_get(trial, "config"), "precision"), "bf16");
+    bool passed = strstr("ok dropped winner", json_text_at(trial, "status"));
+    cr_expect_eq(passed, with == NO_BUG, "bug %d: %s, %s", with, json_text_at(trial, "status"),
+                 json_text_at(trial, "reason"));
+    autotune_trainer_free(trainer);
+}
+
+Test(deep_check, every_bug_planted_in_a_resnet_loses_and_correct_bf16_passes) {
+    for (bug with = NO_BUG; with < BUGS; with++)
+        expect_verdict(SMALL_RESNET, with);
+}
+
+Test(deep_check, every_bug_planted_in_a_transformer_loses_and_correct_bf16_passes) {
+    for (bug with = NO_BUG; with < BUGS; with++)
+        expect_verdict(SMALL_GPT, with);
+}
