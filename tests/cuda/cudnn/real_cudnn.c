@@ -1,7 +1,7 @@
 /* NVIDIA's own cuDNN plans the built-in models' graphs for an H100 that is only described.
  *
- * Of the graphs that it takes a second to compile, one of each form is planned; with
- * PLAN_EVERY_GRAPH set, all are, with every choice of engine. */
+ * Each batch norm takes a second to compile and is no default, so one of each form is planned. With
+ * PLAN_EVERY_GRAPH set all are, and every graph with every choice of engine. */
 #include "base/array.h"
 #include "base/text.h"
 #include "cli/models.h"
@@ -109,7 +109,7 @@ static autotune_status plan_once(void *context, const kernel_problem *p) {
         cr_expect(!convolves && (!attends || p->type == AUTOTUNE_F32), "%s", name);
         return AUTOTUNE_OK;
     }
-    if (!convolves && !everything)
+    if (!convolves && !attends && !everything)
         snprintf(name, sizeof name, "%d %d %u", p->op, p->type, p->flags);
     if (!is_new(self, name))
         return AUTOTUNE_OK;
@@ -154,7 +154,7 @@ Test(real_cudnn, plans_the_gpts) {
     tally counts = {keep_json(json_object())};
     plan_model(&counts, "gpt2");
     plan_model(&counts, "gpt-tiny");
-    cr_expect_geq(counts.others, 4);
+    cr_expect_eq(counts.others, 8);
 }
 
 Test(real_cudnn, refuses_what_its_double_refuses) {
