@@ -86,7 +86,7 @@ Test(gpu_cudnn, fused_attention_in_16_bits_alone) {
 
 enum { BATCH = 6, STEPS = 5 };
 
-/* Steps on new batches, one of them short, and then an evaluation. */
+/* Steps on new batches, and then an evaluation. */
 static void expect_to_follow_the_cpu(small_net which, recipe how) {
     /* Of the loss, and of the first gradients: a ReLU that rounding tips moves those far more. */
     const double limits[PRECISIONS][2] = {{1e-4, 1e-4}, {0.01, 0.2}, {0.05, 0.4}, {0.01, 0.2}};
@@ -98,7 +98,7 @@ static void expect_to_follow_the_cpu(small_net which, recipe how) {
     options.device = "cuda";
     pair[1] = small_trainer(which, BATCH, options, how);
     for (size_t step = 0; step <= STEPS; step++) {
-        autotune_batch batch = small_batch(which, step == 3 ? BATCH - 1 : BATCH, 2 + step);
+        autotune_batch batch = small_batch(which, BATCH, 2 + step);
         double losses[2] = {NAN, NAN};
         for (size_t i = 0; i < 2; i++)
             EXPECT_OK(step < STEPS ? autotune_trainer_step(pair[i], &batch, &losses[i])

@@ -120,7 +120,8 @@ static autotune_status plan_once(void *context, const kernel_problem *p) {
     return AUTOTUNE_OK;
 }
 
-static void plan_model(tally *self, const char *name) {
+/* A batch of 0 is the model's usual one. */
+static void plan_model(tally *self, const char *name, size_t batch) {
     const builtin_model *builtin = NULL;
     autotune_model *sealed = NULL;
     EXPECT_OK(builtin_find(name, &builtin));
@@ -132,7 +133,7 @@ static void plan_model(tally *self, const char *name) {
                       OPTIONAL_FLAGS,     1};
         program step;
         EXPECT_OK(program_compile(&step, sealed, &(update_rule){.rest1 = 1}, how, PURPOSE_TRAIN,
-                                  builtin->batch));
+                                  batch ? batch : builtin->batch));
         for (size_t n = 0; n < step.instruction_count; n++)
             plan_once(self, &step.instructions[n].problem);
         program_free(&step);
@@ -145,16 +146,26 @@ static void plan_model(tally *self, const char *name) {
 
 Test(real_cudnn, plans_the_resnets) {
     tally counts = {keep_json(json_object())};
-    plan_model(&counts, "resnet18");
-    plan_model(&counts, "resnet50");
+    plan_model(&counts, "resnet18", 0);
+    plan_model(&counts, "resnet50", 0);
     cr_expect(counts.convolutions > 600 && counts.others >= 12);
 }
 
 Test(real_cudnn, plans_the_gpts) {
     tally counts = {keep_json(json_object())};
-    plan_model(&counts, "gpt2");
-    plan_model(&counts, "gpt-tiny");
+    plan_model(&counts, "gpt2", 0);
+    plan_model(&counts, "gpt-tiny", 0);
     cr_expect_eq(counts.others, 8);
+}
+
+Test(real_cudnn, plans_large_batches) {
+    tally counts = {keep_json(json_object())};
+    if (!text_from_environment("PLAN_LARGE_BATCHES"))
+        cr_skip_test("PLAN_LARGE_BATCHES is not set");
+    plan_model(&counts, "resnet18", 512);
+    plan_model(&counts, "resnet50", 256);
+    plan_model(&counts, "gpt-tiny", 64);
+    plan_model(&counts, "gpt2", 16);
 }
 
 Test(real_cudnn, refuses_what_its_double_refuses) {
