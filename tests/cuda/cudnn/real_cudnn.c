@@ -79,7 +79,9 @@ static void expect_plan(cudnn_request request) {
     cr_expect_not(has_note(&made, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC), "%s", name);
     if (p->type == AUTOTUNE_F32 && !(p->flags & WITH_TF32))
         cr_expect_not(has_note(&made, CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "%s", name);
-    else if (problem_is_convolution(p) && p->image.x.block >= 64 && request.choice == 0)
+    /* For a window of one pixel, the heuristic may put an engine without them first. */
+    else if (problem_is_convolution(p) && p->image.x.block >= 64 && p->image.window_width > 1 &&
+             request.choice == 0)
         cr_expect(has_note(&made, CUDNN_NUMERICAL_NOTE_TENSOR_CORE), "%s", name);
     EXPECT_OK(cudnn_plan_make(&again, &target, request));
     cr_expect(again.was_cached && again.workspace_size == made.workspace_size, "%s", name);
