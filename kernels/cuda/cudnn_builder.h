@@ -48,6 +48,7 @@ typedef struct cudnn_attribute {
 
 #define ARRAY_OF(name, kind, count, values)                                                        \
     { CUDNN_ATTR_##name, CUDNN_TYPE_##kind, (int64_t)(count), (const void *)(values) }
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a type */
 #define VALUE_OF(name, kind, type, value) ARRAY_OF(name, kind, 1, (type[]){value})
 #define LINK_TO(name, target) VALUE_OF(name, BACKEND_DESCRIPTOR, descriptor, target)
 #define IN_FP32(name) VALUE_OF(name, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT)

@@ -56,8 +56,8 @@ typedef struct dnn_descriptor {
 
 typedef struct dnn_engine {
     unsigned notes; /* a bit for each numerical note */
+    float slowness;
     size_t workspace_size;
-    double slowness;
     bool declines; /* it is offered, but makes no plan */
     bool is_fallback;
 } dnn_engine;

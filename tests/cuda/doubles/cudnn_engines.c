@@ -8,15 +8,15 @@
 /* In the heuristic's order. Those that we must pass over are the fastest; of the rest the first is
  * not, so that there is something to find. Each does what its notes say. */
 const dnn_engine dnn_engines[] = {
-    {NOTE(TENSOR_CORE) | NOTE(NONDETERMINISTIC), 0, 0.1},
-    {NOTE(WINOGRAD), 1 << 12, 0.1},
-    {NOTE(TENSOR_CORE), 1 << 12, 0.5},
-    {NOTE(TENSOR_CORE), 1 << 16, 0.25},
-    {NOTE(NONDETERMINISTIC), 0, 0.2},
-    {0, 0, 0.1, .declines = true},
-    {0, (size_t)1 << 40, 0.1},
-    {0, 1 << 14, 1},
-    {NOTE(STRICT_NAN_PROP), 0, 0.7, .is_fallback = true},
+    {NOTE(TENSOR_CORE) | NOTE(NONDETERMINISTIC), 0.1F, 0},
+    {NOTE(WINOGRAD), 0.1F, 1 << 12},
+    {NOTE(TENSOR_CORE), 0.5F, 1 << 12},
+    {NOTE(TENSOR_CORE), 0.25F, 1 << 16},
+    {NOTE(NONDETERMINISTIC), 0.2F, 0},
+    {0, 0.1F, 0, .declines = true},
+    {0, 0.1F, (size_t)1 << 40},
+    {0, 1, 1 << 14},
+    {NOTE(STRICT_NAN_PROP), 0.7F, 0, .is_fallback = true},
 };
 
 enum { ENGINES = sizeof dnn_engines / sizeof *dnn_engines };
