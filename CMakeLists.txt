@@ -104,7 +104,7 @@ list_sources(model_sources formats kernels kernels/cpu ops ops/user_kernel model
 generate(kernel_sources.h hash_sources.cmake kernels/*.[ch] kernels/*.cu kernels/*.cuh model/*.[ch])
 if(CUDA_MAJOR)
   generate(embedded_files.c embed.cmake kernels/*.cu kernels/*.cuh kernels/control.h
-           kernels/dropout.h)
+           kernels/dropout.h kernels/cuda/attention_stages.h)
 endif()
 add_objects(model_objects ${model_sources})
 target_link_libraries(model_objects PUBLIC OpenMP::OpenMP_C lib::dnnl lib::z ${CMAKE_DL_LIBS})

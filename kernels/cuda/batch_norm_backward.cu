@@ -10,6 +10,7 @@ enum { DX, DY, ADDEND, X, SCALE, SAVED, DSCALE, DSHIFT, Y, KEPT }; // norm_backw
 constexpr bool KEPT_EXACTLY = HAS_KEPT && (!HAS_ADDEND || sizeof(OUT::bits) == sizeof(float));
 constexpr bool READS_KEPT = KEPT_EXACTLY && !SUMMING;
 constexpr bool WRITES_KEPT = HAS_KEPT && KEPT_EXACTLY == SUMMING;
+constexpr int AT_ONCE = WIDTH < 4 ? 4 : 2;
 
 struct inputs {
     floats x, gradient;
@@ -27,13 +28,13 @@ INLINE inputs fetch_inputs(const arguments &given, offset at) {
 // Calls use(at, gradient, x less its mean).
 template <class Use> INLINE void walk_gradients(const arguments &given, Use use) {
     const channel_values mean = of_channels(given.operands[SAVED]);
-    walk < WIDTH<4 ? 4 : 2>([&](offset at) { return fetch_inputs(given, at); },
-                            [&](offset at, inputs in) {
-                                if (WRITES_KEPT)
-                                    store<OUT>(given.operands[KEPT], at, in.gradient);
-                                EACH(j) in.x.of[j] -= mean.of[j % LANES];
-                                use(at, in.gradient, in.x);
-                            });
+    walk<AT_ONCE>([&](offset at) { return fetch_inputs(given, at); },
+                  [&](offset at, inputs in) {
+                      if (WRITES_KEPT)
+                          store<OUT>(given.operands[KEPT], at, in.gradient);
+                      EACH(j) in.x.of[j] -= mean.of[j % LANES];
+                      use(at, in.gradient, in.x);
+                  });
 }
 
 #if SUMMING

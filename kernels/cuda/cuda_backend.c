@@ -12,26 +12,17 @@
 enum { WORTH_TUNING = 1 << 20 };
 
 static const kernel_variant *const variants[] = {
-    &cublaslt_variants[0],
-    &cublaslt_variants[1],
-    &cublaslt_variants[2],
-    &cublaslt_variants[3],
-    &cublaslt_variants[4],
-    &cublaslt_variants[5],
-    &cublaslt_variants[6],
-    &cublaslt_variants[7],
-    &cublaslt_variants[8],
-    &cublaslt_variants[9],
-    &cublaslt_variants[10],
-    &nvrtc_variants[0],
-    &nvrtc_variants[1],
-    &nvrtc_variants[2],
-    &nvrtc_variants[3],
-    &nvrtc_variants[4],
-    NULL,
+    &cublaslt_variants[0],  &cublaslt_variants[1],  &cublaslt_variants[2],
+    &cublaslt_variants[3],  &cublaslt_variants[4],  &cublaslt_variants[5],
+    &cublaslt_variants[6],  &cublaslt_variants[7],  &cublaslt_variants[8],
+    &cublaslt_variants[9],  &cublaslt_variants[10], &attention_variants[0],
+    &attention_variants[1], &attention_variants[2], &attention_variants[3],
+    &nvrtc_variants[0],     &nvrtc_variants[1],     &nvrtc_variants[2],
+    &nvrtc_variants[3],     &nvrtc_variants[4],     NULL,
 };
 
-_Static_assert(sizeof variants == (CUBLASLT_VARIANTS + NVRTC_VARIANTS + 1) * sizeof(void *),
+_Static_assert(sizeof variants ==
+                   (CUBLASLT_VARIANTS + ATTENTION_VARIANTS + NVRTC_VARIANTS + 1) * sizeof(void *),
                "every variant is listed");
 
 /* A stream that the default one does not hold up, and that can be captured. */

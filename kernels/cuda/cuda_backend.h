@@ -10,6 +10,10 @@ extern const backend cuda_backend;
 enum { CUBLASLT_VARIANTS = 11 };
 extern const kernel_variant cublaslt_variants[CUBLASLT_VARIANTS];
 
+/* Attention as batched products around our own softmax, by the queries taken at once. */
+enum { ATTENTION_VARIANTS = 4 };
+extern const kernel_variant attention_variants[ATTENTION_VARIANTS];
+
 /* Our own kernels for every other op, by block size and vector width. */
 enum { NVRTC_VARIANTS = 5 };
 extern const kernel_variant nvrtc_variants[NVRTC_VARIANTS];

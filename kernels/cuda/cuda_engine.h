@@ -49,6 +49,9 @@ typedef struct own_kernel {
 autotune_status own_kernel_open(own_kernel *self, engine *on, const kernel_problem *problem,
                                 kernel_style style);
 autotune_status own_kernel_launch(const own_kernel *self, engine *on, void *const *operands);
+/* One stage alone, with the context current. `number` is that of prelude.cuh's arguments. */
+autotune_status own_stage_launch(const own_kernel *self, const engine *on, unsigned stage,
+                                 void *const *operands, size_t number);
 void own_kernel_close(own_kernel *self, engine *on);
 
 #endif

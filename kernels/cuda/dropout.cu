@@ -13,7 +13,7 @@ KERNEL {
             x[i] = load<IN>(given.operands[1], at, elements_left(at));
     }
     const dropout_key key =
-        dropout_key_for((const update_control *)given.operands[2], (unsigned)given.stream);
+        dropout_key_for((const update_control *)given.operands[2], (unsigned)given.number);
     EACH_OF(i, VECTORS) {
         const count at = first + i * BLOCK * WIDTH;
         EACH(j) {

@@ -82,7 +82,7 @@ static autotune_status open_own_parts(kernel *self) {
         TRY(own_kernel_open(&plan->sums, self->engine, &sums, (kernel_style){0}));
     if (!(p->flags & AFTER_PRODUCT))
         return AUTOTUNE_OK;
-    TRY(engine_allocate(self->engine, p->rows * p->columns * sizeof(float), &plan->unfinished));
+    TRY(scratch_borrow(self->engine, p->rows * p->columns * sizeof(float), &plan->unfinished));
     return own_kernel_open(&plan->epilogue, self->engine, p, (kernel_style){0});
 }
 
@@ -129,7 +129,7 @@ static void close_product(kernel *self) {
     cublaslt_product_close(&plan->library);
     own_kernel_close(&plan->epilogue, self->engine);
     own_kernel_close(&plan->sums, self->engine);
-    engine_release(self->engine, plan->unfinished);
+    scratch_give_back(self->engine, plan->unfinished);
     free(plan);
 }
 

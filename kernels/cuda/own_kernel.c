@@ -11,7 +11,7 @@
 typedef struct kernel_arguments {
     void *operands[MOST_OPERANDS];
     void *tickets, *partials;
-    uint64_t dropout_stream;
+    uint64_t number;
 } kernel_arguments;
 
 _Static_assert(MOST_OPERANDS == 10, "prelude.cuh must agree");
@@ -77,18 +77,25 @@ autotune_status own_kernel_open(own_kernel *self, engine *on, const kernel_probl
     return partials ? scratch_borrow(on, partials * sizeof(float), &self->partials) : AUTOTUNE_OK;
 }
 
-static autotune_status launch_stages(const own_kernel *self, CUstream stream, void **parameters) {
-    for (const own_stage *each = self->stages; each < self->stages + self->stage_count; each++)
-        TRY(DRIVER(cuLaunchKernel, each->function, each->grid[0], each->grid[1], 1, each->block, 1,
-                   1, 0, stream, parameters, NULL));
+autotune_status own_stage_launch(const own_kernel *self, const engine *on, unsigned stage,
+                                 void *const *operands, size_t number) {
+    const own_stage *it = &self->stages[stage];
+    kernel_arguments arguments = {{NULL}, self->tickets, self->partials, number};
+    memcpy((void *)arguments.operands, (const void *)operands, sizeof arguments.operands);
+    void *parameters[] = {&arguments};
+    return DRIVER(cuLaunchKernel, it->function, it->grid[0], it->grid[1], 1, it->block, 1, 1, 0,
+                  on->device.stream, parameters, NULL);
+}
+
+static autotune_status launch_stages(const own_kernel *self, const engine *on,
+                                     void *const *operands) {
+    for (unsigned stage = 0; stage < self->stage_count; stage++)
+        TRY(own_stage_launch(self, on, stage, operands, self->dropout_stream));
     return AUTOTUNE_OK;
 }
 
 autotune_status own_kernel_launch(const own_kernel *self, engine *on, void *const *operands) {
-    kernel_arguments arguments = {{NULL}, self->tickets, self->partials, self->dropout_stream};
-    memcpy((void *)arguments.operands, (const void *)operands, sizeof arguments.operands);
-    void *parameters[] = {&arguments};
-    return IN_CONTEXT(&on->device, launch_stages(self, on->device.stream, parameters));
+    return IN_CONTEXT(&on->device, launch_stages(self, on, operands));
 }
 
 void own_kernel_close(own_kernel *self, engine *on) {

@@ -24,7 +24,7 @@ struct arguments {
     void *operands[10];
     unsigned *tickets; // the problem's own, which start as zeros
     float *partials;   // shared with other problems: they last from the first stage to the last
-    count stream;      // of a dropout
+    count number;      // a dropout's stream, or the first query of attention's slice
 };
 
 constexpr count ELEMENTS = (count)ROWS * COLUMNS;
@@ -32,6 +32,7 @@ constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xFFFFFFFF;
 
 #define MINUS_INFINITY __uint_as_float(0xFF800000u)
+#define NOT_A_NUMBER __uint_as_float(0x7FC00000u)
 
 struct f32 {
     typedef unsigned bits;

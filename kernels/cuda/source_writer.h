@@ -47,7 +47,10 @@ void sum_over_grid(writer *w);
 
 /* source_sequences.c */
 op_writer write_cross_entropy, write_embedding, write_embedding_backward, write_layer_norm,
-    write_softmax;
+    write_layer_norm_backward;
+
+/* source_attention.c */
+op_writer write_attention;
 
 /* source_images.c */
 op_writer write_batch_norm, write_reorder, write_pool;

@@ -1,6 +1,7 @@
 /* Every GPU kernel against the fp64 reference. */
 #include "base/array.h"
 #include "base/element.h"
+#include "kernels/cuda/cuda_backend.h"
 #include "ops/operands.h"
 #include "ops/survey.h"
 #include "ops/verify.h"
@@ -73,15 +74,87 @@ Test(gpu_kernels, small_rows_that_each_take_a_block) {
     sweep(3, 2054, 2, verify_default);
 }
 
-static autotune_status verify_ours(void *on, const kernel_problem *problem) {
-    return problem_is_convolution(problem) ? AUTOTUNE_OK : verify_default(on, problem);
+typedef struct tour {
+    engine on;
+    size_t turn;
+} tour;
+
+static bool is_ours(const kernel_variant *variant) {
+    return strncmp(variant->name, "cudnn", strlen("cudnn")) != 0;
 }
 
-Test(gpu_kernels, images) {
+static autotune_status verify_in_turn(void *context, const kernel_problem *problem) {
+    tour *self = context;
+    const char *names[NVRTC_VARIANTS + ATTENTION_VARIANTS];
+    size_t count = 0;
+    for (const kernel_variant *const *each = self->on.backend->variants; *each; each++)
+        if (is_ours(*each) && (*each)->supports(*each, problem, 0))
+            names[count++] = (*each)->name;
+    cr_expect(count > 0 || problem_is_convolution(problem), "%s", kernel_op_name(problem->op));
+    self->turn++;
+    for (size_t i = 0; i < count; i++)
+        if (i == self->turn % count || wants_every_kernel())
+            cr_expect(verify_variant(&self->on, problem, names[i]), "%s", autotune_last_error());
+    return AUTOTUNE_OK;
+}
+
+static void tour_layers(autotune_status (*offer)(const layer_survey *), layer_survey size) {
+    tour round = {.turn = size.channels};
+    const precision *usual = size.precision;
+    EXPECT_OK(engine_open(&round.on, "cuda", 0));
+    size.visit = verify_in_turn;
+    size.context = &round;
+    for (size.precision = precisions; size.precision < precisions + PRECISIONS; size.precision++)
+        if ((size.precision == usual || wants_every_kernel()) &&
+            !round.on.backend->refuses_precision(&round.on, size.precision->name))
+            EXPECT_OK(offer(&size));
+    engine_close(&round.on);
+}
+
+Test(gpu_kernels, small_images_with_channels_last) {
+    tour_layers(survey_images, (layer_survey){&precisions[PRECISION_BF16], 5, 72, 9, 8, 8, 0});
+}
+
+Test(gpu_kernels, small_images_with_channels_first) {
+    tour_layers(survey_images, (layer_survey){FP32, 37, 3, 10, 14, 8, 1});
+}
+
+Test(gpu_kernels, small_sequences_of_whole_vectors) {
+    tour_layers(survey_sequences, (layer_survey){&precisions[PRECISION_BF16], 2, 48, 133, 7});
+}
+
+Test(gpu_kernels, small_sequences_of_odd_sizes) {
+    tour_layers(survey_sequences, (layer_survey){FP32, 3, 11, 69, 300});
+}
+
+Test(gpu_kernels, layers_at_the_edges_of_their_launch_shapes) {
+    const autotune_type f32 = AUTOTUNE_F32;
+    const autotune_type f16 = AUTOTUNE_F16;
+    const layer_settings norm = {.epsilon = 1e-5F};
+    const struct {
+        const char *variant;
+        kernel_problem problem;
+    } cases[] = {
+        /* GPT-2's rows: three vectors for a thread, or three warps for a row. */
+        {"nvrtc", {KERNEL_LAYER_NORM, f16, f16, 9, 768, 0, WITH_ADDEND, .layer = norm}},
+        {"nvrtc-256x8", {KERNEL_LAYER_NORM_BACKWARD, f16, f16, 9, 768, 0, WITH_ADDEND}},
+        /* Rows too long for registers. */
+        {"nvrtc", {KERNEL_LAYER_NORM, f32, f32, 2, 9004, .layer = norm}},
+        {"nvrtc", {KERNEL_LAYER_NORM_BACKWARD, f32, f32, 5, 9004}},
+        /* A table wider than a block. */
+        {"nvrtc-256x2", {KERNEL_EMBEDDING_BACKWARD, f16, f32, 70, 522, 3, .layer = {35}}},
+        /* Three slices that add to the keys' gradients; and rows of several batches of scores. */
+        {"sliced-64",
+         {KERNEL_ATTENTION_BACKWARD, f32, f32, 260, 12, 0, WITH_CAUSAL | WITH_TF32,
+          .layer = {130, 3}}},
+        {"sliced", {KERNEL_ATTENTION, f32, f32, 523, 4, 0, WITH_CAUSAL, .layer = {523, 1}}},
+        {"sliced", {KERNEL_ATTENTION_BACKWARD, f32, f32, 523, 4, .layer = {523, 1}}},
+    };
     engine on;
     EXPECT_OK(engine_open(&on, "cuda", 0));
-    EXPECT_OK(survey_images(
-        &(layer_survey){&precisions[PRECISION_BF16], 5, 72, 9, 8, 8, 0, verify_ours, &on}));
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        cr_expect(verify_variant(&on, &cases[i].problem, cases[i].variant), "%s",
+                  autotune_last_error());
     engine_close(&on);
 }
 
@@ -127,5 +200,21 @@ Test(gpu_kernels, small_extreme_values_neither_overflow_nor_hide_a_nan) {
     run_on(&on, (kernel_problem){KERNEL_CROSS_ENTROPY, f32, f32, 1, 3, 0, WITH_GRADIENT},
            (const void *[4]){NULL, logits, &label}, (void *[4]){&loss, NULL, NULL, out});
     cr_expect(loss == 20000 && out[0] == 1 && out[1] == -1 && out[2] == 0);
+    engine_close(&on);
+}
+
+Test(gpu_kernels, small_a_token_outside_the_table_gives_nan_and_no_gradient) {
+    const autotune_type f32 = AUTOTUNE_F32;
+    const int32_t tokens[] = {1, 2, -1, 1};
+    const float values[] = {3, 5, 7, 11};
+    float out[4];
+    engine on;
+    EXPECT_OK(engine_open(&on, "cuda", 0));
+    run_on(&on, (kernel_problem){KERNEL_EMBEDDING, f32, f32, 4, 1, 2, .layer = {4}},
+           (const void *[4]){NULL, tokens, values}, (void *[4]){out});
+    cr_expect(out[0] == 5 && isnan(out[1]) && isnan(out[2]) && out[3] == 5);
+    run_on(&on, (kernel_problem){KERNEL_EMBEDDING_BACKWARD, f32, f32, 4, 1, 2, .layer = {4}},
+           (const void *[4]){NULL, values, NULL, tokens}, (void *[4]){out});
+    cr_expect(out[0] == 0 && out[1] == 14);
     engine_close(&on);
 }

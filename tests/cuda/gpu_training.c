@@ -1,6 +1,7 @@
 /* Training on the GPU follows training on the CPU, in every precision, mode and form. */
 #include "base/array.h"
 #include "tests/support/cuda/gpu_box.h"
+#include "tests/support/small_nets.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,6 +14,9 @@ enum { STEPS = 8, FIRST_SEED = 1 };
 
 static const autotune_optimizer adamw = {sizeof adamw, .learning_rate = 0.02, .weight_decay = 0.1,
                                          .clip_norm = 0.2};
+
+/* A few dozen roundings of each precision. */
+static const double limits[PRECISIONS] = {1e-5, 0.004, 0.03, 0.004};
 
 typedef struct history {
     double losses[STEPS + 1]; /* the last is an evaluation's */
@@ -63,8 +67,7 @@ static bool is_offered(const precision *wanted) {
 
 static void expect_to_follow_the_cpu(autotune_model *(*model)(void),
                                      const autotune_optimizer *optimizer, size_t which) {
-    /* A few dozen roundings of each precision. */
-    const double limit = (double[]){1e-5, 0.004, 0.03, 0.004}[which];
+    const double limit = limits[which];
     const history *cpu = train(trainer_on("cpu", model(), optimizer, (recipe){FP32}));
     for (int mode = 0; mode < 4 && is_offered(&precisions[which]); mode++) {
         recipe how = {&precisions[which], (compile_mode)mode,
@@ -93,6 +96,39 @@ Test(gpu_training, shared_weights_and_chains_follow_the_cpu) {
     const autotune_optimizer sgd = {sizeof sgd, AUTOTUNE_SGD, .momentum = 0.8, .weight_decay = 0.1};
     expect_to_follow_the_cpu(tangle_model, &sgd, PRECISION_FP32);
     expect_to_follow_the_cpu(tangle_model, &sgd, PRECISION_FP16);
+}
+
+enum { GPT_BATCH = 6, GPT_STEPS = 5 };
+
+/* Side by side, with new tokens and a new dropout mask at each step. */
+static void expect_a_gpt_to_follow_the_cpu(recipe how) {
+    const double limit = limits[how.precision - precisions];
+    const char *const devices[] = {"cpu", "cuda"};
+    autotune_trainer *pair[2];
+    for (size_t i = 0; i < 2; i++)
+        pair[i] = small_trainer(
+            SMALL_GPT, GPT_BATCH,
+            (autotune_trainer_options){sizeof(autotune_trainer_options), devices[i], 1, .seed = 3},
+            i ? how : (recipe){FP32});
+    for (size_t step = 0; step < GPT_STEPS; step++) {
+        autotune_batch batch = small_batch(SMALL_GPT, GPT_BATCH, step);
+        double losses[2];
+        for (size_t i = 0; i < 2; i++)
+            EXPECT_OK(autotune_trainer_step(pair[i], &batch, &losses[i]));
+        cr_expect_float_eq(losses[1], losses[0], limit / 2, "%s, mode %d, step %zu: %g, not %g",
+                           how.precision->name, how.compile, step, losses[1], losses[0]);
+        double distance = small_distance(pair[0], pair[1], HOME_GRADIENTS);
+        cr_expect_lt(distance, limit, "%s, mode %d, step %zu: %g", how.precision->name, how.compile,
+                     step, distance);
+    }
+    autotune_trainer_free(pair[0]);
+    autotune_trainer_free(pair[1]);
+}
+
+Test(gpu_training, a_gpt_follows_the_cpu) {
+    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
+        for (int mode = 0; mode < 4 && is_offered(each); mode++)
+            expect_a_gpt_to_follow_the_cpu((recipe){each, (compile_mode)mode, FORM_FUSED});
 }
 
 Test(gpu_training, small_a_graph_gives_the_same_bits_as_its_launches) {

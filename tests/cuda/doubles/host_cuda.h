@@ -77,6 +77,19 @@ static inline float __shfl_xor_sync(unsigned lanes, float value, int flip) {
     return __uint_as_float(gpu_exchange(__float_as_uint(value), flip));
 }
 
+static inline unsigned __ballot_sync(unsigned lanes, bool vote) {
+    if (lanes != 0xFFFFFFFF)
+        __builtin_trap();
+    unsigned votes = (unsigned)vote << threadIdx.x % 32;
+    for (unsigned flip = 1; flip < 32; flip *= 2)
+        votes |= gpu_exchange(votes, flip);
+    return votes;
+}
+
+static inline void atomicMax(unsigned *place, unsigned value) {
+    *place = value > *place ? value : *place;
+}
+
 static inline unsigned atomicInc(unsigned *place, unsigned limit) {
     unsigned old = *place;
     *place = old >= limit ? 0 : old + 1;

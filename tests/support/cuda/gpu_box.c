@@ -21,6 +21,10 @@ void plant(const char *faults) {
     setenv("CUDA_DOUBLE", faults, 1);
 }
 
+bool wants_every_kernel(void) {
+    return getenv("EVERY_KERNEL");
+}
+
 autotune_model *small_mlp(void) {
     autotune_model *m = autotune_model_new("small mlp");
     autotune_tensor x = autotune_model_input(m, 2, (size_t[]){TANGLE_ROWS, TANGLE_IN});

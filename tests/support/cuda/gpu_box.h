@@ -12,6 +12,10 @@ void gpu_box_enter(void);
 /* Plants faults in the doubles, as a list with commas. */
 void plant(const char *faults);
 
+/* Compiling every layer's every form, variant, type and target takes too long for each change. So
+ * they take turns, unless EVERY_KERNEL is set. */
+bool wants_every_kernel(void);
+
 /* Takes tangle_batch(): a ReLU layer, a GELU layer and a head, in widths that epilogues like. */
 autotune_model *small_mlp(void);
 
