@@ -5,7 +5,6 @@
 #include "ops/verify.h"
 #include "tests/cuda/cudnn/malformed.h"
 #include "tests/support/cuda/gpu_box.h"
-#include "tests/support/small_nets.h"
 
 #include <limits.h>
 #include <string.h>
@@ -142,6 +141,17 @@ Test(double_cudnn, plans_are_cached_and_made_again_if_cudnn_will_not_load_them) 
     }
     EXPECT_ERROR(plan_afresh("wrong-convolutions", &was_cached), AUTOTUNE_ERROR_DEVICE,
                  "of their norm");
+}
+
+Test(double_cudnn, attention_falls_back_to_products_where_cudnn_has_no_engine) {
+    kernel_problem problem = {KERNEL_ATTENTION, AUTOTUNE_BF16, AUTOTUNE_BF16, 22, 48,
+                              .layer = {11, 2}};
+    kernel subject;
+    plant("no-fused-attention");
+    EXPECT_OK(kernel_open(&subject, &gpu, &problem, DEFAULT_VARIANT));
+    cr_expect_str_eq(subject.variant->name, "sliced");
+    EXPECT_OK(verify_kernel(&subject));
+    kernel_close(&subject);
 }
 
 static autotune_status queue_kernel(void *user) {
