@@ -125,6 +125,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma)
 endif()
 
+# Its sums may be taken in any order, and its choices without a branch.
+set_source_files_properties(tuner/difference.c PROPERTIES COMPILE_OPTIONS
+                                                          "-fopenmp-simd;-fno-trapping-math")
+
 add_library(autotune SHARED)
 target_link_libraries(autotune PRIVATE core_objects shared_objects)
 add_library(autotune_model SHARED)

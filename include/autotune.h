@@ -130,7 +130,7 @@ typedef struct autotune_workload {
     const char *device;  /* "cpu"; by default, where the buffers live */
     void *stream;        /* where a GPU trainer queues its work; unused on the CPU */
     const char *version; /* when it changes, cached answers go stale */
-    /* Asked about each knob before the trials, never on a cache hit: the values worth trying,
+    /* Asked about each knob after the baseline, never on a cache hit: the values worth trying,
      * comma-separated and best first, or NULL for all. It may find out by searches of its own,
      * which share this one's budget and cache. The baseline's value stays in the running. */
     const char *(*shortlist)(void *user, const char *knob);
@@ -155,7 +155,7 @@ typedef enum autotune_mode {
 
 typedef struct autotune_progress {
     size_t size;
-    const char *phase; /* "shortlist", "baseline", "search", "confirm" or "done" */
+    const char *phase; /* "baseline", "shortlist", "search", "confirm" or "done" */
     size_t trials;
     double baseline_ms; /* 0 until measured */
     double best_ms;     /* unconfirmed before "done" */

@@ -147,7 +147,8 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
             TRY(leave_out(self->space, "precision", names[i], reason));
     }
     if (trainer->graph->has_images)
-        TRY(add_named(self->space, "layout", layouts));
+        TRY(autotune_space_add(self->space, "layout",
+                               "nchw,blocked,nhwc")); /* the likeliest last */
     if (trainer->graph->has_images && !on->backend->channel_block)
         TRY(leave_out(self->space, "layout", layouts[LAYOUT_BLOCKED], "it is for CPUs"));
     TRY(note_all_ops(self, trainer));

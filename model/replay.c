@@ -30,10 +30,29 @@ static autotune_status take_sample(autotune_trainer *trainer, const graph_node *
     return AUTOTUNE_OK;
 }
 
+static autotune_status compare_change(autotune_trainer *trainer, const graph_node *node, home where,
+                                      const double *before, const double *expected) {
+    double got[SAMPLED];
+    TRY(take_sample(trainer, node, where, got));
+    double error = 0;
+    double change = 0;
+    double size = 0;
+    for (size_t i = 0; i < SAMPLED; i++) {
+        error = hypot(error, got[i] - expected[i]);
+        change = hypot(change, expected[i] - before[i]);
+        size = hypot(size, expected[i]);
+    }
+    /* What is not finite is for the check to report. Subnormal moments may be flushed to zero. */
+    if (!(error > update_error * change + FLT_EPSILON * size + SAMPLED * FLT_MIN))
+        return AUTOTUNE_OK;
+    return FAIL(AUTOTUNE_ERROR_WORKLOAD,
+                "the update of %s'%s' is not the optimizer's: it is off by %.3g of its norm",
+                where == HOME_WEIGHTS ? "" : "a moment of ", node->name, error / change);
+}
+
 static autotune_status replay_parameter(autotune_trainer *trainer, const graph_node *node,
                                         sample *state, update_control *control) {
     sample before = *state;
-    double got[SAMPLED];
     kernel_problem update = {KERNEL_UPDATE,
                              AUTOTUNE_F32,
                              AUTOTUNE_F32,
@@ -42,25 +61,13 @@ static autotune_status replay_parameter(autotune_trainer *trainer, const graph_n
                              .flags = update_stages(&trainer->rule),
                              .rule = trainer->rule};
     TRY(take_sample(trainer, node, HOME_GRADIENTS, state->of[HOME_GRADIENTS]));
-    TRY(take_sample(trainer, node, HOME_WEIGHTS, got));
     reference_run(&update, (void *[MOST_OPERANDS]){
                                state->of[HOME_WEIGHTS], state->of[HOME_GRADIENTS], control,
                                state->of[HOME_FIRST_MOMENTS], state->of[HOME_SECOND_MOMENTS]});
-    double error = 0;
-    double change = 0;
-    double size = 0;
-    for (size_t i = 0; i < SAMPLED; i++) {
-        double expected = state->of[HOME_WEIGHTS][i];
-        error = hypot(error, got[i] - expected);
-        change = hypot(change, expected - before.of[HOME_WEIGHTS][i]);
-        size = hypot(size, expected);
-    }
-    /* What is not finite is for the check to report. */
-    if (!(error > update_error * change + FLT_EPSILON * size + FLT_MIN))
-        return AUTOTUNE_OK;
-    return FAIL(AUTOTUNE_ERROR_WORKLOAD,
-                "the update of '%s' is not the optimizer's: it is off by %.3g of its norm",
-                node->name, error / change);
+    for (home where = HOME_WEIGHTS; where < (home)HOMES; where++)
+        if (where != HOME_GRADIENTS && trainer->homes[where])
+            TRY(compare_change(trainer, node, where, before.of[where], state->of[where]));
+    return AUTOTUNE_OK;
 }
 
 static autotune_status step_and_replay(autotune_trainer *trainer, const autotune_batch *batch,

@@ -43,9 +43,12 @@ static void list_parameter(const autotune_trainer *trainer, const graph_node *no
     for (home where = HOME_WEIGHTS; where <= last; where++) {
         char name[256];
         snprintf(name, sizeof name, "%.200s%s", node->name, suffixes[where]);
+        /* The audit holds the moments to the reference optimizer, far tighter than probes could. */
+        bool is_moment = where > HOME_GRADIENTS;
         if (trainer->homes[where])
             autotune_buffers_add(list, name, trainer_tensor_address(trainer, where, node),
-                                 node_own_elements(node), AUTOTUNE_F32,
+                                 node_own_elements(node) * (is_moment ? sizeof(float) : 1),
+                                 is_moment ? AUTOTUNE_BYTES : AUTOTUNE_F32,
                                  where == HOME_GRADIENTS ? AUTOTUNE_OUTPUT : AUTOTUNE_STATE);
     }
 }

@@ -13,21 +13,35 @@ enum { LONGEST_SHORTLIST = 2 };
 /* Alone, an op finds its operands in cache. In a step it may not, so near misses go through. */
 static const double near_miss = 0.9;
 
+/* Most ops are answered by the cache, or find the time spent. So nothing is made until a step. */
 typedef struct lone_op {
     const kernel_problem *problem;
+    char variant[64];
+    bool has_operands;
     operand_set operands;
     kernel kernel;
 } lone_op;
 
+static autotune_status make_operands(lone_op *self) {
+    self->has_operands = true;
+    return operands_make(&self->operands, self->operands.engine, self->problem);
+}
+
 static int apply(void *user, const autotune_config *config) {
     lone_op *self = user;
-    kernel_close(&self->kernel);
-    return (int)kernel_open(&self->kernel, self->operands.engine, self->problem,
-                            autotune_config_get(config, "variant"));
+    const char *variant = autotune_config_get(config, "variant");
+    if (strcmp(variant, self->variant) != 0)
+        kernel_close(&self->kernel);
+    snprintf(self->variant, sizeof self->variant, "%s", variant);
+    return 0;
 }
 
 static int step(void *user) {
     lone_op *self = user;
+    if (!self->has_operands)
+        TRY(make_operands(self));
+    if (!self->kernel.variant)
+        TRY(kernel_open(&self->kernel, self->operands.engine, self->problem, self->variant));
     return (int)kernel_run(&self->kernel, self->operands.device);
 }
 
@@ -64,13 +78,13 @@ static autotune_status read_shortlist(const autotune_result *result, char *short
     return AUTOTUNE_OK;
 }
 
-/* About 300 runs at a modest speed, and on a GPU ample time to compile each variant. It rests on no
+/* A few hundred runs, and on a GPU ample time to compile each variant. It rests on no
  * measurement, so that a rerun offers the same budget and takes the cached answer. */
 static double budget_for(const kernel_problem *problem, const engine *on) {
     double flops = problem_flops(problem);
     if (on->backend->is_accelerator)
         return fmax(10, 300 * flops / 10e12);
-    return fmax(0.5, 300 * flops / (40e9 * on->threads));
+    return fmax(0.15, 300 * flops / (300e9 * on->threads));
 }
 
 const char *engine_device_name(const engine *self, char *name, size_t size) {
@@ -115,10 +129,14 @@ static autotune_status search_op(lone_op *op, autotune_space *space, autotune_re
 
 autotune_status tune_op(engine *on, const kernel_problem *problem,
                         char shortlist[VARIANT_LIST_SIZE]) {
-    lone_op op = {.problem = problem};
+    lone_op op = {.problem = problem, .operands.engine = on};
+    bool has_state = false; /* which must exist before the search */
+    problem_operands(problem, op.operands.shapes);
+    for (size_t i = 0; i < MOST_OPERANDS; i++)
+        has_state |= op.operands.shapes[i].read && op.operands.shapes[i].written;
     autotune_space *space = autotune_space_new();
     autotune_result *result = NULL;
-    autotune_status status = operands_make(&op.operands, on, problem);
+    autotune_status status = has_state ? make_operands(&op) : AUTOTUNE_OK;
     if (status == AUTOTUNE_OK)
         status = search_op(&op, space, &result);
     if (status == AUTOTUNE_OK)

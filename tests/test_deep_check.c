@@ -17,6 +17,7 @@ typedef enum bug {
     UPDATE_HALVED,
     UPDATE_SKIPPED,
     DECAY_DROPPED,
+    MOMENT_LOST,
     BUGS
 } bug;
 
@@ -39,6 +40,11 @@ static autotune_status run_spoiled_update(const kernel *self, void *const *opera
     void *changed[MOST_OPERANDS];
     memcpy((void *)changed, (const void *)operands, sizeof changed);
     changed[2] = &control;
+    if (planted == MOMENT_LOST) {
+        autotune_status status = genuine->run(self, operands);
+        *(float *)operands[4] = 0;
+        return status;
+    }
     if (planted == DECAY_DROPPED)
         spoiled.problem.rule.weight_decay = 0;
     else

@@ -67,6 +67,24 @@ static void widen(spread *self, const difference *seen) {
         self->restless[self->restless_count++] = seen->worst[i].index;
 }
 
+/* Halving the range is exact enough, and needs no memory. */
+static double usual_element(const calibration *self, const reference *truth, size_t checkpoint) {
+    enum { MANY_TENSORS = 32, HALVINGS = 16 };
+    double low = 0;
+    double high = self->state_element[checkpoint];
+    for (int halving = 0; halving < HALVINGS; halving++) {
+        double middle = (low + high) / 2;
+        size_t tensors = 0;
+        size_t above = 0;
+        for (size_t i = checkpoint * truth->width; i < (checkpoint + 1) * truth->width; i++) {
+            tensors += truth->expected[i].before != NULL;
+            above += truth->expected[i].before && self->spreads[i].element >= middle;
+        }
+        *(tensors >= MANY_TENSORS && 2 * above >= tensors ? &low : &high) = middle;
+    }
+    return low;
+}
+
 void calibration_add(calibration *self, const reference *truth, const difference *differences) {
     for (size_t i = 0; i < CHECKPOINTS * truth->width; i++)
         if (differences[i].not_finite.found)
@@ -80,6 +98,7 @@ void calibration_add(calibration *self, const reference *truth, const difference
             if (truth->expected[i].before)
                 self->state_element[c] = fmax(self->state_element[c], self->spreads[i].element);
         }
+        self->usual_element[c] = usual_element(self, truth, c);
         self->update_change[c] = fmax(self->update_change[c],
                                       norm_change(whole.norm, whole.expected_norm, whole.rounding));
     }

@@ -28,6 +28,7 @@ typedef struct calibration {
     spread *spreads;                   /* one for each expectation; NULL until calibrated */
     int probes;                        /* that ran to the end and stayed finite */
     double state_element[CHECKPOINTS]; /* the worst element of any state */
+    double usual_element[CHECKPOINTS]; /* the median of their worst, where there are many; or 0 */
     double update_change[CHECKPOINTS]; /* in the norm of the whole update */
 } calibration;
 

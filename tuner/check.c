@@ -1,5 +1,6 @@
 #include "tuner/check.h"
 
+#include "base/log.h"
 #include "tuner/rules.h"
 #include "tuner/snapshot.h"
 
@@ -188,6 +189,7 @@ autotune_status checker_judge(checker *self, const json_t *config, verdict *resu
     note_weakness(self, &h, result);
     if (!convict(self, &h, ALL_RULES, NULL))
         return AUTOTUNE_OK;
+    log_line(LOG_DEBUG, "the check looks closer: %s", autotune_last_error());
     TRY(is_gross(self, &h, &result->wrong));
     if (result->wrong)
         return AUTOTUNE_OK;

@@ -11,7 +11,7 @@ enum { CHUNK = 512, TRANSFER = 128 * CHUNK };
 
 typedef struct chunk {
     size_t first, count;
-    double value[CHUNK];    /* the reference as it is stored */
+    double value[CHUNK];    /* state as the reference stores it; zeros for an output */
     double expected[CHUNK]; /* the same, or its change */
     double got[CHUNK];
 } chunk;
@@ -41,14 +41,16 @@ autotune_status expectation_prepare(expectation *self) {
     chunk at;
     for (size_t first = 0; first < after->count; first += CHUNK) {
         load_expected(self, first, &at);
-        for (size_t i = 0; i < at.count; i++) {
+#pragma omp simd reduction(+ : squares)
+        for (size_t i = 0; i < at.count; i++)
+            squares += at.expected[i] * at.expected[i];
+        for (size_t i = 0; !isfinite(squares) && i < at.count; i++) {
             if (!isfinite(at.expected[i]))
                 return FAIL(AUTOTUNE_ERROR_WORKLOAD, "%s '%s' is not finite at element %zu%s",
                             self->before ? "state" : "output", after->name, first + i,
                             self->before ? ""
                                          : " (each step must write its outputs whole, and read no "
                                            "output or scratch before writing it)");
-            squares += at.expected[i] * at.expected[i];
         }
     }
     self->rms = after->count ? sqrt(squares / (double)after->count) : 0;
@@ -96,7 +98,18 @@ static void tally_faults(tally *t, const chunk *at, size_t i, double error, doub
         result->zero_run = (spot){.found = true, .index = at->first + i + 1 - ZERO_RUN};
 }
 
-/* Until the end, the norms in the result are sums of squares. */
+static double slack_at(const chunk *at, size_t i, double epsilon) {
+    double magnitude = fabs(at->value[i]);
+    return epsilon * (magnitude < INFINITY ? magnitude : 0);
+}
+
+static void find_faults(tally *t, const chunk *at, double epsilon) {
+    for (size_t i = 0; i < at->count; i++)
+        tally_faults(t, at, i, fabs(at->got[i] - at->expected[i]), slack_at(at, i, epsilon));
+}
+
+/* Until the end, the norms in the result are sums of squares. A large model has billions of
+ * elements compared, so this loop is vectorised, and only tells whether a closer look is due. */
 static void tally_chunk(tally *t, const chunk *at) {
     double errors = 0;
     double gots = 0;
@@ -104,21 +117,31 @@ static void tally_chunk(tally *t, const chunk *at) {
     double slacks = 0;
     double counted = 0;
     double largest_slack = 0;
+    double suspects = 0;
     double epsilon = t->ulps * element_epsilon(t->reference->after->type);
+    double significant = t->significant;
+    double rms = t->reference->rms;
+    double ranked = t->result->worst[MOST_OUTLIERS].error;
+#pragma omp simd reduction(+ : errors, gots, expecteds, slacks, counted, suspects) reduction(max : largest_slack)
     for (size_t i = 0; i < at->count; i++) {
-        double error = fabs(at->got[i] - at->expected[i]);
-        double slack = epsilon > 0 && isfinite(at->value[i]) ? epsilon * fabs(at->value[i]) : 0;
-        tally_faults(t, at, i, error, slack);
-        /* Multiplying, since this branch would be mispredicted half the time. */
-        double counts = fabs(at->expected[i]) >= t->significant;
-        double excess = (error - slack + fabs(error - slack)) / 2;
+        double size = fabs(at->expected[i]);
+        double slack = slack_at(at, i, epsilon);
+        double beyond = fabs(at->got[i] - at->expected[i]) - slack;
+        double excess = (beyond + fabs(beyond)) / 2;
+        double counts = size >= significant ? 1 : 0;
+        suspects += beyond <= ranked * (size + rms) ? 0 : 1;
+        suspects += at->got[i] == 0 ? excess : 0;
         counted += counts;
         errors += counts * excess * excess;
         gots += counts * at->got[i] * at->got[i];
-        expecteds += counts * at->expected[i] * at->expected[i];
+        expecteds += counts * size * size;
         slacks += counts * slack * slack;
         largest_slack = slack > largest_slack ? slack : largest_slack;
     }
+    if (suspects != 0 || t->user.set)
+        find_faults(t, at, epsilon);
+    else
+        t->zeros = 0;
     difference *result = t->result;
     result->counted += counted;
     result->error += errors;
@@ -150,7 +173,7 @@ autotune_status difference_measure(const expectation *expected, const buffer *li
     size_t size = element_size(live->type);
     void *fetched = malloc(size_min(live->count + 1, TRANSFER) * size);
     autotune_status status = fetched ? AUTOTUNE_OK : OUT_OF_MEMORY("comparing buffers");
-    chunk at;
+    chunk at = {0};
     for (size_t first = 0; first < live->count && status == AUTOTUNE_OK; first += CHUNK) {
         if (first % TRANSFER == 0)
             status = on->kind->read(on, fetched, (const char *)live->data + first * size,

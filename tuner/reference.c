@@ -80,7 +80,7 @@ static autotune_status set_expectations(reference *self, size_t checkpoint) {
 static autotune_status keep_checkpoint(reference *self, runner *run, size_t checkpoint) {
     TRY(verify_outputs(&run->list.outputs, checkpoint ? &self->outputs[0] : NULL));
     TRY(snapshot_take(&self->outputs[checkpoint], &run->list.outputs, &run->device));
-    TRY(snapshot_take(&self->state[checkpoint], &run->list.state, &run->device));
+    TRY(snapshot_take_compared(&self->state[checkpoint], &run->list.state, &run->device));
     return set_expectations(self, checkpoint);
 }
 
@@ -88,7 +88,7 @@ autotune_status reference_record(reference *self, runner *run, const buffer_set 
                                  schedule plan) {
     *self = (reference){.plan = plan, .start = start};
     TRY(runner_start(run, start, run->baseline));
-    TRY(snapshot_take(&self->state[0], &run->list.state, &run->device));
+    TRY(snapshot_take_compared(&self->state[0], &run->list.state, &run->device));
     TRY(team_outcome(&run->team, verify_apply_kept(start, &self->state[0])));
     for (size_t c = 0; c < CHECKPOINTS; c++) {
         autotune_status status = run_to(run, &plan, c);

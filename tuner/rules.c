@@ -147,6 +147,10 @@ static bool is_outlier(const hearing *h, size_t index, size_t rank) {
     /* A second look redraws fp32's accidents entirely, but coarser ones only in part. */
     if (precision > LEVEL_FP32 && worst[rank].error <= probes->element)
         return false;
+    /* What the probes did to most state tensors, they spared this one by luck. */
+    if (precision > LEVEL_FP32 && h->truth->expected[index].before &&
+        worst[rank].error <= 2 * h->calibrations[precision].usual_element[checkpoint_of(h, index)])
+        return false;
     for (size_t i = 0; i < probes->restless_count; i++)
         if (probes->restless[i] == worst[rank].index)
             return false;

@@ -39,9 +39,27 @@ static void forget_trials(search *self) {
     self->chooser = (strategy){0};
 }
 
+static autotune_status open_strategy(search *self) {
+    return strategy_open(&self->chooser, self->strategy_kind, self->space, self->settings.seed);
+}
+
+/* After the baseline, whose time tells how much they may take. A strategy plans for the choices
+ * that it opens with. */
+static autotune_status narrow_space(search *self) {
+    double baseline_cost = self->chooser.past.costs[BASELINE];
+    strategy_close(&self->chooser);
+    self->chooser = (strategy){0};
+    self->has_narrowed = true;
+    TRY(search_ask_shortlists(self));
+    TRY(open_strategy(self));
+    return history_add(&self->chooser.past, self->baseline_point, baseline_cost);
+}
+
 static autotune_status run_trials(search *self) {
-    TRY(strategy_open(&self->chooser, self->strategy_kind, self->space, self->settings.seed));
+    TRY(open_strategy(self));
     TRY(search_run_baseline(self));
+    if (self->run.work.shortlist && !self->has_narrowed)
+        TRY(narrow_space(self));
     int64_t resumed = 0;
     if (self->settings.mode != AUTOTUNE_MODE_RETUNE || json_object_size(self->deaths))
         resumed = journal_find_unfinished(&self->journal, self->entry, self->executable);
@@ -66,7 +84,6 @@ static autotune_status run_phases(search *self) {
     if (team_any(&self->run.team, !self->run.timer.kind->traces))
         TRY(timer_stop_tracing(&self->run.timer));
     TRY(runner_save(&self->run));
-    TRY(search_ask_shortlists(self));
     autotune_status status = run_trials(self);
     TRY(self->run.timer_failed ? run_trials_untraced(self) : status);
     TRY(search_confirm(self));

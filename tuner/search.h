@@ -64,7 +64,7 @@ typedef struct search {
     double nested_deadline; /* for searches that the callbacks start */
     double nested_ms;       /* the sum of their best times */
     const char *phase;      /* as last reported */
-    bool cut_short, cancelled, decided;
+    bool has_narrowed, cut_short, cancelled, decided;
 
     const strategy_kind *strategy_kind;
     strategy chooser; /* its history holds the trials, in the same order */

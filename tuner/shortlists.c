@@ -1,9 +1,17 @@
 /* shortlists.c - lets the workload narrow its knobs before the trials. */
 #include "tuner/search.h"
 
-/* Of the budget: for nested searches, and for shortlists by any means. */
-static const double nested_share = 0.4;
-static const double shortlisting_share = 0.6;
+static const double nested_share = 0.4;   /* of the budget, at most */
+static const double grace_share = 0.2;    /* of what is left then: for answers from the cache */
+static const double checks_kept_for = 10; /* probes in two precisions, and a few candidates */
+
+/* What slow steps leave once a few candidates have been checked and one confirmed. */
+static double spare_seconds(const search *self) {
+    const trial *baseline = &self->trials[BASELINE];
+    double check = baseline->start_seconds + WATCHED_STEPS * baseline->step_seconds;
+    double kept = checks_kept_for * check + search_confirmation_seconds(self, true);
+    return fmin(search_seconds_left(self) - kept, nested_share * (self->deadline - self->began));
+}
 
 /* Every rank is asked, in case the answer takes collectives. The leader's counts. */
 static autotune_status ask_shortlist(search *self, knob *asked) {
@@ -25,15 +33,16 @@ static autotune_status ask_shortlist(search *self, knob *asked) {
 
 autotune_status search_ask_shortlists(search *self) {
     const autotune_workload *work = &self->run.work;
-    double budget = self->deadline - self->began;
-    self->nested_deadline = self->began + nested_share * budget;
+    self->nested_deadline = runner_clock(&self->run) + fmax(0, spare_seconds(self));
+    double until = self->nested_deadline + grace_share * (self->deadline - self->nested_deadline);
+    runner_limit_time(&self->run, 0);
     for (size_t k = 0; work->shortlist && k < self->space->knob_count; k++) {
         knob *asked = &self->space->knobs[k];
         bool possible = false;
         TRY(point_can_hold(self->space, k, &possible));
         if (!possible || asked->choice_count == 1)
             continue;
-        if (runner_clock(&self->run) > self->began + shortlisting_share * budget) {
+        if (runner_clock(&self->run) > until) {
             self->cut_short = true;
             break;
         }

@@ -2,16 +2,17 @@
 
 #include "base/array.h"
 #include "base/element.h"
+#include "device/cpu.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { CHUNK = 512, SMALLEST_TENSOR = 8 };
 
+/* In huge pages: faulting gigabytes in by small ones takes seconds of the budget. */
 static autotune_status add_copy(buffer_set *copy, const buffer *live) {
     buffer item = *live;
-    item.data = malloc(size_max(buffer_size(live), 1));
-    if (!item.data)
+    if (cpu_device.allocate(NULL, buffer_size(live), &item.data) != AUTOTUNE_OK)
         return FAIL(AUTOTUNE_ERROR_MEMORY, "out of memory for a copy of '%s' (%zu bytes)",
                     live->name, buffer_size(live));
     autotune_status status = buffer_set_add(copy, &item);
@@ -20,14 +21,24 @@ static autotune_status add_copy(buffer_set *copy, const buffer *live) {
     return status;
 }
 
-autotune_status snapshot_take(buffer_set *copy, const buffer_set *live, device *on) {
+static autotune_status take(buffer_set *copy, const buffer_set *live, device *on, bool with_bytes) {
     for (size_t i = 0; i < live->count; i++) {
-        const buffer *from = &live->items[i];
+        buffer from = live->items[i];
+        if (from.type == AUTOTUNE_BYTES && !with_bytes)
+            from.count = 0;
         if (i == copy->count)
-            TRY(add_copy(copy, from));
-        TRY(on->kind->read(on, copy->items[i].data, from->data, buffer_size(from)));
+            TRY(add_copy(copy, &from));
+        TRY(on->kind->read(on, copy->items[i].data, from.data, buffer_size(&from)));
     }
     return AUTOTUNE_OK;
+}
+
+autotune_status snapshot_take(buffer_set *copy, const buffer_set *live, device *on) {
+    return take(copy, live, on, true);
+}
+
+autotune_status snapshot_take_compared(buffer_set *copy, const buffer_set *state, device *on) {
+    return take(copy, state, on, false);
 }
 
 autotune_status snapshot_restore(const buffer_set *copy, const buffer_set *live, device *on) {

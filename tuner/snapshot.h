@@ -9,6 +9,9 @@
 /* `copy` is empty, or a snapshot of the same buffers, whose memory is used again. */
 autotune_status snapshot_take(buffer_set *copy, const buffer_set *live, device *on);
 
+/* Of state that will never be restored: its AUTOTUNE_BYTES are left empty. */
+autotune_status snapshot_take_compared(buffer_set *copy, const buffer_set *state, device *on);
+
 /* Writes back each buffer that is still listed with its name and size. */
 autotune_status snapshot_restore(const buffer_set *copy, const buffer_set *live, device *on);
 
