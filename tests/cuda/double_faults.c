@@ -118,7 +118,7 @@ Test(double_faults, a_faulty_back_end_fails_its_first_search_loudly) {
     EXPECT_ERROR(autotune_quick_optimize(model, NULL, &sample, NULL, &trainer),
                  AUTOTUNE_ERROR_WORKLOAD,
                  "the back end is faulty on cuda: test double (not a GPU), sm_90, 4 SMs, 2 GiB: "
-                 "kernel 'cublaslt' for matmul_f32_21x16x5_bt_bias: operand 0: element");
+                 "kernel 'cublaslt' for matmul_f32_21x16x5_bt_bias: 256 of its results are off");
     cr_expect_eq(json_array_size(stored_entries()), 0);
     autotune_model_free(model);
 }
