@@ -1,5 +1,6 @@
 /* The public GEMM on the CPU, and autotune gemm. */
 #include "base/array.h"
+#include "base/text.h"
 #include "ops/gemm_rotation.h"
 #include "tests/support/gemm_cases.h"
 #include "tests/support/programs.h"
@@ -113,11 +114,12 @@ Test(gemm, a_step_that_is_being_tuned_may_call_it) {
 }
 
 Test(gemm, a_shape_that_cannot_be_tuned_still_runs) {
-    autotune_gemm_handle *handle = gemm_open_on(
-        "cpu", &(autotune_options){.budget_seconds = 5, .pin = "variant=matmul-packed"});
-    const gemm_case scalar = {{.type = AUTOTUNE_F32, .m = 1, .n = 1, .k = 1}, 1};
-    EXPECT_OK(gemm_try(handle, "cpu", &scalar));
-    EXPECT_CONTAINS(json_text_at(json_array_get(gemm_results(handle), 0), "error"), "oneDNN");
+    autotune_gemm_options options = {sizeof options, "cpu", .rotating_bytes = INT64_C(1) << 50};
+    autotune_gemm_handle *handle = NULL;
+    EXPECT_OK(autotune_gemm_open(&options, &handle));
+    EXPECT_OK(gemm_try(handle, "cpu", &small));
+    EXPECT_CONTAINS(json_text_at(json_array_get(gemm_results(handle), 0), "error"),
+                    "tuning it needs");
     autotune_gemm_close(handle);
 }
 
@@ -198,6 +200,15 @@ Test(gemm, options_win_over_the_environment) {
         (autotune_gemm_options){.tolerance = "OFF", .rotating_bytes = -1, .algorithms = 5});
     cr_expect(json_is_false(json_object_get(got, "check")));
     cr_expect(json_number_at(got, "rotating_bytes") == 0 && json_number_at(got, "algorithms") == 5);
+}
+
+Test(gemm, one_thread_rotates_through_twice_its_own_cache) {
+    char line[32];
+    if (!text_read_line("/sys/devices/system/cpu/cpu0/cache/index3/size", line, sizeof line))
+        cr_skip_test("Linux knows of no L3 here");
+    double bytes =
+        json_number_at(settings_of((autotune_gemm_options){.threads = 1}), "rotating_bytes");
+    cr_expect(bytes > 0 && bytes <= 2 * 1024 * strtod(line, NULL), "%.0f for %s", bytes, line);
 }
 
 Test(gemm, a_bad_setting_is_refused_when_the_handle_opens) {

@@ -6,6 +6,7 @@
 
 #include "base/element.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "device/cpu.h"
 #include "kernels/cpu/gemm_staging.h"
 #include "kernels/cpu/onednn.h"
@@ -56,12 +57,24 @@ typedef struct cpu_plan {
     int share_count;
 } cpu_plan;
 
-static autotune_status start(gemm_site *site) {
-    long bytes = 0;
+/* Of the L3 that the threads can reach. On AMD, glibc may add up all of the socket's, though a core
+ * fills only the one of its own die. */
+static size_t last_cache_size(int threads) {
+    long whole = 0;
+    char line[32];
 #ifdef _SC_LEVEL3_CACHE_SIZE
-    bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    whole = sysconf(_SC_LEVEL3_CACHE_SIZE);
 #endif
-    site->cache_size = bytes > 0 ? (size_t)bytes : USUAL_CACHE_SIZE;
+    size_t one = text_read_line("/sys/devices/system/cpu/cpu0/cache/index3/size", line, sizeof line)
+                     ? strtoul(line, NULL, 10) << 10 /* as in "32768K" */
+                     : 0;
+    if (whole <= 0)
+        return one ? one : USUAL_CACHE_SIZE;
+    return one ? size_min((size_t)whole, one * (size_t)threads) : (size_t)whole;
+}
+
+static autotune_status start(gemm_site *site) {
+    site->cache_size = last_cache_size(site->engine.threads);
     return AUTOTUNE_OK;
 }
 
