@@ -104,15 +104,18 @@ static char separator_beside(const char *line, const char *heading) {
     return '\0';
 }
 
-/* The next separator after `word`, if that is anywhere in this line; or 0. */
-static char separator_after(const char *line, const char *word) {
+/* The next separator after `word`, or else the last before it, if it is in this line; or 0. */
+static char separator_near(const char *line, const char *word) {
     size_t length = strlen(word);
     const char *end = line + strcspn(line, "\r\n");
     for (const char *at = line; at < end; at++) {
         if (strncasecmp(at, word, length) != 0)
             continue;
         const char *after = at + strcspn(at, ",;\t|\r\n");
-        return *(after < end ? after : "");
+        while (at > line && !strchr(",;\t|", *at))
+            at--;
+        const char *found = after < end ? after : at;
+        return *(strchr(",;\t|", *found) ? found : "");
     }
     return '\0';
 }
@@ -138,7 +141,7 @@ autotune_status csv_open_headless(csv_reader *self, const char *path, const char
     TRY(start(self, path));
     for (; *self->next; skip_line(self)) {
         for (const char *const *word = words; *word && !is_comment(self->next); word++) {
-            self->separator = separator_after(self->next, *word);
+            self->separator = separator_near(self->next, *word);
             if (self->separator)
                 return AUTOTUNE_OK;
         }

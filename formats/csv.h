@@ -22,7 +22,7 @@ typedef struct csv_reader {
  * there, so a title above it is skipped. Errors name the file and the line. Close it in any case.
  */
 autotune_status csv_open(csv_reader *self, const char *path, const char *heading);
-/* The same without a header: the rows start at the first line in which a separator follows one of
+/* The same without a header: the rows start at the first line that has a separator and one of
  * `words`, a list that NULL ends. */
 autotune_status csv_open_headless(csv_reader *self, const char *path, const char *const *words);
 void csv_close(csv_reader *self);

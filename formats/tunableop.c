@@ -167,7 +167,8 @@ static autotune_status read_row(tunableop_file *self) {
 }
 
 autotune_status tunableop_read(tunableop_file *self, const char *path) {
-    static const char *const words[] = {"TunableOp_", "Validator", NULL};
+    /* By the last, a first line whose op is damaged does not pass for a title. */
+    static const char *const words[] = {"TunableOp_", "Validator", "_ld_", NULL};
     *self = (tunableop_file){.validators = json_object()};
     if (!self->validators)
         return OUT_OF_MEMORY(path);

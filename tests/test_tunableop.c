@@ -100,6 +100,21 @@ Test(tunableop, a_line_that_is_not_ours_says_why) {
     }
 }
 
+Test(tunableop, a_damaged_first_line_is_not_taken_for_a_title) {
+    static const char *const firsts[] = {"Op_float_NN,nn_8_6_4_ld_8_4_8",
+                                         ",nn_8_6_4_ld_8_4_8,Default"};
+    for (size_t i = 0; i < COUNT_OF(firsts); i++) {
+        tunableop_file file;
+        char text[128];
+        snprintf(text, sizeof text, "Shapes, by layer\n%s\nGemmTunableOp_float_NN,nn_1_1_1\n",
+                 firsts[i]);
+        read_text(&file, text);
+        cr_expect_eq(file.line_count, 2);
+        EXPECT_INVALID(tunableop_require_sound(&file), "lines.csv: line 2: ");
+        tunableop_free(&file);
+    }
+}
+
 Test(tunableop, another_kind_of_file_is_refused) {
     tunableop_file file;
     write_file("other.csv", "a,time_ms\n1,2\n", 14);
