@@ -56,6 +56,15 @@ Test(kernel_command, a_dry_run_counts_the_space_without_a_source_or_a_device) {
     cr_expect_eq(count_files(CACHE_FILE), 0);
 }
 
+Test(kernel_command, a_dry_run_shows_local_memory_by_its_formula) {
+    write_spec("`TuningParameters`: [{`Name`: `X`, `Values`: [8]}]",
+               "`Language`: `CUDA`, `KernelName`: `f`, `KernelFile`: `f.cu`, `ProblemSize`: [9],"
+               "`LocalSize`: {`X`: `X`}, `Arguments`: ["
+               "{`Name`: `y`, `Type`: `float`, `MemoryType`: `Vector`, `Size`: 9, `FillValue`: 0},"
+               "{`Name`: `tile`, `Type`: `float`, `MemoryType`: `Local`, `Size`: `2 * X`}]");
+    EXPECT_CONTAINS(run(KERNEL SPEC_FILE " --dry-run", 0).out, "tile: 2 * X float, in shared");
+}
+
 Test(kernel_command, odd_names_and_values_stay_text) {
     cr_assert_eq(mkdir("-a;$(b)'", 0700), 0);
     write_format("-a;$(b)'/@\"f\".h", "#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n");

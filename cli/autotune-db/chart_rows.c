@@ -95,7 +95,7 @@ void chart_contributions(FILE *out, const json_t *entry) {
         html_element(out, TEXT_CELL, json_text_at(each, "knob"));
         html_element(out, TEXT_CELL, json_text_at(each, "from"));
         html_element(out, TEXT_CELL, json_text_at(each, "to"));
-        html_element(out, TEXT_CELL, describe_basis(each));
+        html_element(out, "td class=\"prose\"", describe_basis(each));
         fprintf(out, NUMBER_CELL("%.3fx") BEGIN_PLOT, json_number_at(each, "speedup"));
         draw_rule(out, "zero", axis_percent(scale, 1));
         draw_bar(out, axis_percent(scale, 1), axis_percent(scale, json_number_at(each, "speedup")));

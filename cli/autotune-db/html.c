@@ -22,6 +22,7 @@ static const char style[] =
     ".scroll{overflow-x:auto}table{border-collapse:collapse;width:100%;font-size:.9rem}\n"
     "th{text-align:left;color:var(--soft);font-weight:600;white-space:nowrap}\n"
     "th,td{padding:.25rem .5rem;border-bottom:1px solid var(--line)}td.text{min-width:7rem}\n"
+    "td.prose{width:30%;min-width:10rem}\n"
     ".number{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}\n"
     "code{font:.82rem ui-monospace,monospace;background:var(--tint);padding:0 .25rem;"
     "border-radius:3px;unicode-bidi:isolate}\n"

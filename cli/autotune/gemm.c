@@ -171,8 +171,8 @@ static autotune_status collect(errand *self, json_t *results) {
 }
 
 static autotune_status print_results(const json_t *results) {
-    table shown = {.headings = (const char *const[]){"shape", "device", "source", ">ms", ">speedup",
-                                                     "variant", NULL}};
+    table shown = {.headings = (const char *const[]){"SHAPE", "DEVICE", "SOURCE", ">MS", ">SPEEDUP",
+                                                     "VARIANT", NULL}};
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *result = json_array_get(results, i);
         table_add(&shown, "%s", json_text_at(result, "signature") + strlen("gemm "));

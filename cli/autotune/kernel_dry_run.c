@@ -68,8 +68,13 @@ static void print_survey(const survey *self) {
                     json_string_value(json_array_get(spec->conditions, i)));
     for (size_t i = 0; i < spec->argument_count; i++) {
         const t1_argument *each = &spec->arguments[i];
-        print_field(i ? "" : "arguments", "%s: %zu %s%s", each->name, each->count, each->type->name,
-                    each->written ? ", checked" : "");
+        const char *label = i ? "" : "arguments";
+        if (each->memory == T1_LOCAL)
+            print_field(label, "%s: %s %s, in shared memory", each->name, each->local_size,
+                        each->type->name);
+        else
+            print_field(label, "%s: %zu %s%s", each->name, each->count, each->type->name,
+                        each->written ? ", checked" : "");
     }
     if (spec->language == T1_CUDA)
         kernel_print_shape(self->shape);
