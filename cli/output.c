@@ -146,6 +146,15 @@ autotune_status table_finish(table *self) {
     return self->out_of_memory ? OUT_OF_MEMORY("a table") : AUTOTUNE_OK;
 }
 
+/* Its start says more than a count would. The cut falls between two characters. */
+static void begin_long_change(const char *knob, const char *setting, char *text, size_t size) {
+    snprintf(text, size, "%s=%s", knob, setting);
+    size_t end = strlen(text) - 1;
+    while (end && (text[end] & 0xC0) == 0x80)
+        end--;
+    memcpy(text + end, "...", sizeof "...");
+}
+
 const char *describe_changes(const json_t *config, const json_t *baseline, char *text,
                              size_t size) {
     enum { ROOM_FOR_THE_COUNT = 16 };
@@ -157,10 +166,13 @@ const char *describe_changes(const json_t *config, const json_t *baseline, char 
         if (json_equal(value, json_object_get(baseline, knob)))
             continue;
         const char *setting = json_text_at(config, knob);
-        if (left_out || strlen(text) + strlen(knob) + strlen(setting) + ROOM_FOR_THE_COUNT >= size)
-            left_out++;
-        else
+        size_t length = strlen(text) + strlen(knob) + strlen(setting);
+        if (!left_out && length + ROOM_FOR_THE_COUNT < size)
             text_append(text, size, "%s%s=%s", *text ? " " : "", knob, setting);
+        else if (!*text)
+            begin_long_change(knob, setting, text, size - ROOM_FOR_THE_COUNT);
+        else
+            left_out++;
     }
     if (left_out)
         text_append(text, size, "%s+%zu more", *text ? " " : "", left_out);

@@ -6,6 +6,7 @@
 #include "base/sized.h"
 #include "ops/gemm_call.h"
 #include "ops/gemm_search.h"
+#include "ops/tune_op.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -32,12 +33,25 @@ struct autotune_gemm_handle {
 
 #define NO_HANDLE() INVALID("the GEMM handle is NULL")
 
+/* The engine has loaded libraries since it opened its device, and a search will name them. */
+static autotune_status refresh_versions(engine *on) {
+    char name[32];
+    device again = {0};
+    kept_error outcome = {0};
+    error_keep(&outcome, device_open(&again, engine_device_name(on, name, sizeof name), NULL));
+    if (outcome.status == AUTOTUNE_OK)
+        memcpy(on->device.versions, again.versions, sizeof again.versions);
+    device_close(&again);
+    return error_raise(&outcome);
+}
+
 static autotune_status set_up(autotune_gemm_handle *self, const autotune_gemm_options *given) {
     autotune_gemm_options options;
     TRY(sized_read(&options, sizeof options, given, "autotune_gemm_options"));
     self->stream = options.stream;
     self->end = &self->first;
     TRY(gemm_site_open(&self->site, options.device, options.threads));
+    TRY(refresh_versions(&self->site.engine));
     return gemm_settings_read(&self->settings, &options, &self->site);
 }
 

@@ -47,7 +47,7 @@ static autotune_status check_room(const lone_gemm *self) {
                      (double)shape->batch / site->kind->top_speed(shape);
     if (seconds > budget)
         return FAIL(AUTOTUNE_ERROR_WORKLOAD,
-                    "it would take over %.2g s to tune on this device, and the budget is %g s",
+                    "it would take over %.4g s to tune on this device, and the budget is %g s",
                     seconds, budget);
     double needed = CHECKED_COPIES * (double)self->operands.fresh_result.size;
     double total = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);

@@ -57,10 +57,11 @@ static autotune_status print_entries(const json_t *entries) {
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         char changes[80];
+        double ms = is_finished(entry) ? json_number_at(entry, "best_ms") : 0;
         table_add(&list, "%.0f", json_number_at(entry, "id"));
         table_add(&list, "%s", json_text_at(entry, "signature"));
         table_add(&list, is_finished(entry) ? "%.2fx" : "-", json_number_at(entry, "speedup"));
-        table_add(&list, is_finished(entry) ? "%.4g" : "-", json_number_at(entry, "best_ms"));
+        table_add(&list, ms > 0 ? "%.4g" : "-", ms);
         table_add(&list, is_finished(entry) ? "%s" : "(unfinished)",
                   describe_changes(json_object_get(entry, "config"),
                                    json_object_get(entry, "baseline"), changes, sizeof changes));

@@ -63,17 +63,34 @@ static bool is_built_in(const char *version) {
     return at && !at[strlen(mark) + strspn(at + strlen(mark), "0123456789abcdef")];
 }
 
+/* A GPU's version is its driver's, and then those of the libraries that the process had loaded. */
+static bool have_one_driver(const char *a, const char *b) {
+    size_t length = strcspn(a, ",");
+    return length == strcspn(b, ",") && strncmp(a, b, length) == 0;
+}
+
+static const char *newest_version(const knowledge *self, const json_t *entry, const char *name) {
+    const json_t *newest = json_object_get(self->newest, json_text_at(entry, "key"));
+    if (!newest || strcmp(json_text_at(newest, "created"), json_text_at(entry, "created")) < 0)
+        newest = entry;
+    return json_text_at(json_object_get(newest, "validators"), name);
+}
+
 static const char *current_version(const knowledge *self, const json_t *entry, const char *name) {
     if (strcmp(name, "autotune") == 0)
         return autotune_version();
     const char *stored = json_text_at(json_object_get(entry, "validators"), name);
     const json_t *here = json_object_get(self->devices, json_text_at(entry, "device"));
-    if (json_object_get(here, name) && (strcmp(name, "workload") != 0 || is_built_in(stored)))
-        return json_text_at(here, name);
-    const json_t *newest = json_object_get(self->newest, json_text_at(entry, "key"));
-    return newest && strcmp(json_text_at(newest, "created"), json_text_at(entry, "created")) >= 0
-               ? json_text_at(json_object_get(newest, "validators"), name)
-               : stored;
+    const char *newest = newest_version(self, entry, name);
+    if (!json_object_get(here, name))
+        return newest;
+    const char *ours = json_text_at(here, name);
+    if (strcmp(name, "workload") == 0)
+        return is_built_in(stored) ? ours : newest;
+    if (!have_one_driver(stored, ours))
+        return ours;
+    /* A trainer may bring libraries of its own, so ours say nothing about them. */
+    return have_one_driver(newest, ours) ? newest : stored;
 }
 
 static autotune_status mark(knowledge *self, json_t *entry) {

@@ -179,7 +179,8 @@ static autotune_status print_results(const json_t *results) {
         table_add(&shown, "%s", json_text_at(result, "tuned_on"));
         table_add(&shown, "%s%s", json_text_at(result, "source"),
                   json_is_true(json_object_get(result, "complete")) ? "" : ", cut short");
-        table_add(&shown, "%.4g", json_number_at(result, "best_ms"));
+        double ms = json_number_at(result, "best_ms"); /* 0 if the budget allowed no timing */
+        table_add(&shown, ms > 0 ? "%.4g" : "-", ms);
         table_add(&shown, "%.2fx", json_number_at(result, "speedup"));
         table_add(&shown, "%s", json_text_at(json_object_get(result, "config"), GEMM_KNOB));
     }

@@ -55,6 +55,26 @@ Test(double_gemm, a_wrong_algorithm_is_rejected_unless_the_tolerance_allows_it) 
         run("bin/autotune gemm one.csv --max-steps 40 --tolerance 0.01_0.01", 0).out, FASTEST));
 }
 
+Test(double_gemm, a_fresh_answer_is_valid_until_the_driver_changes) {
+    autotune_gemm_handle *handle = gemm_open_on("cuda", NULL);
+    EXPECT_OK(gemm_try(handle, "cuda", &product));
+    json_t *told = keep_json(json_loads(autotune_gemm_json(handle), 0, NULL));
+    autotune_gemm_close(handle);
+    json_t *archive = run_json("bin/autotune-db export");
+    json_t *validators =
+        json_object_get(json_array_get(json_object_get(archive, "entries"), 0), "validators");
+    cr_expect(json_equal(json_object_get(told, "validators"), validators));
+    EXPECT_CONTAINS(json_text_at(validators, "device"), ", cuBLASLt");
+    EXPECT_CONTAINS(run("bin/autotune-db inspect", 0).out, "variant=cublaslt_id_2_tile_1");
+    EXPECT_CONTAINS(run("bin/autotune-db prune", 0).out, "removed 0 ");
+
+    json_object_set_new(validators, "device",
+                        json_string("NVIDIA driver 1.0 for CUDA 1.0, cuBLASLt 1.0.0"));
+    cr_assert_eq(json_dump_file(archive, "old.json", 0), 0);
+    run("bin/autotune-db import old.json --db old.db", 0);
+    EXPECT_CONTAINS(run("bin/autotune-db inspect 1 --db old.db", 0).out, "device is now 'NVIDIA");
+}
+
 static void write_shapes(int count) {
     FILE *file = fopen("shapes.csv", "w");
     cr_assert(file);
