@@ -57,6 +57,15 @@ Test(db_report, a_search_that_has_barely_begun_has_a_page) {
     cr_expect_null(strstr(page, "nan"));
 }
 
+Test(db_report, a_search_that_timed_nothing_claims_no_time) {
+    plant_entry(NULL, "toy");
+    plant_entry(NULL, "second");
+    run_sql(CACHE_FILE, "UPDATE entries SET baseline_ms = NULL, best_ms = NULL WHERE id = 1");
+    const char *page = run(DB "report", 0).out;
+    EXPECT_CONTAINS(page, ">not timed<");
+    cr_expect_null(strstr(page, ">0 ms"));
+}
+
 Test(db_report, chromium_draws_every_mark_in_place_and_runs_nothing) {
     if (access("/usr/bin/chromium", X_OK) != 0)
         cr_skip_test("Chromium is not installed; scripts/setup --dev does that");

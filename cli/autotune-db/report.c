@@ -11,6 +11,11 @@
 
 enum { OWN_OUTPUT = OWN_AFTER_FILTERS, OWN_ALL };
 
+/* A budget may end before the first timing. */
+static bool was_timed(const json_t *entry) {
+    return is_finished(entry) && json_number_at(entry, "best_ms") > 0;
+}
+
 static void write_contents(FILE *out, const json_t *entries) {
     html_begin_table(out, ">Entry|Signature|Device|>Speedup|>Step ms|Stale");
     for (size_t i = 0; i < json_array_size(entries); i++) {
@@ -23,10 +28,12 @@ static void write_contents(FILE *out, const json_t *entries) {
         html_text(out, json_text_at(entry, "signature"));
         fputs("</a></td>", out);
         html_element(out, "td class=\"text\"", json_text_at(entry, "device"));
-        fprintf(out,
-                is_finished(entry) ? "<td class=\"number\">%.2fx</td><td class=\"number\">%.4g</td>"
-                                   : "<td class=\"number\" colspan=\"2\">unfinished</td>",
-                json_number_at(entry, "speedup"), json_number_at(entry, "best_ms"));
+        if (was_timed(entry))
+            fprintf(out, "<td class=\"number\">%.2fx</td><td class=\"number\">%.4g</td>",
+                    json_number_at(entry, "speedup"), json_number_at(entry, "best_ms"));
+        else
+            html_element(out, "td class=\"number\" colspan=\"2\"",
+                         is_finished(entry) ? "not timed" : "unfinished");
         html_element(out, "td class=\"warning\"", stale_names(entry, names, sizeof names));
         fputs("</tr>\n", out);
     }
@@ -115,7 +122,7 @@ static void write_entry(FILE *out, const json_t *entry) {
     html_text(out, json_text_at(entry, "device"));
     fputs("</p>\n", out);
     write_warnings(out, entry);
-    if (is_finished(entry))
+    if (was_timed(entry))
         write_verdict(out, entry);
     chart_progress(out, entry);
     chart_finalists(out, entry);
