@@ -172,10 +172,10 @@ static void record_final(search *self, const final *f) {
         self->outcome.baseline_ms = self->outcome.candidate_ms = outcome.baseline_ms;
     }
     /* So that the trials read against the verdict, those that were timed against a candidate move
-     * with the champion, unless the final has shown it to be something else than it seemed. */
+     * with the champion, unless the final has shown it to be slower than it seemed. */
     double cost_ms = self->trials[BASELINE].cost_ms / outcome.speedup;
     double shift = cost_ms / champion->cost_ms;
-    for (size_t i = 1; i < self->trial_count && fabs(log(shift)) < log(upset); i++)
+    for (size_t i = 1; i < self->trial_count && shift < upset; i++)
         if (i != f->lanes[1] && !has_run_final(&self->trials[i]))
             self->trials[i].cost_ms *= shift;
     champion->cost_ms = cost_ms;
