@@ -1,11 +1,13 @@
 /* memory_plan.c - lays all temporaries out in one arena. A tensor takes over the memory of the one
  * that died last, which is the likeliest to be still in cache. A loose plan does what a caching
- * allocator would, and reuses memory only for the same size. A tight one also works in place. */
+ * allocator would, and reuses memory only for the same size. A tight one also works in place, and
+ * joins and cuts what is vacant. */
 #include "model/program.h"
 
 #include "base/array.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { ALIGNMENT = 256 };
 
@@ -36,6 +38,32 @@ static bool is_spent_input(const planner *p, const instruction *at, size_t now, 
     return false;
 }
 
+/* Makes regions [first, end) into one of `size`, and a vacant one of what is left. */
+static region *recut(planner *p, size_t first, size_t end, size_t size) {
+    region *made = &p->regions[first];
+    region last = p->regions[end - 1];
+    size_t rest = last.offset + last.size - made->offset - size;
+    size_t count = rest ? 2 : 1;
+    memmove(made + count, p->regions + end, (p->region_count - end) * sizeof *made);
+    p->region_count += count - (end - first);
+    made->size = size;
+    if (rest)
+        made[1] = (region){made->offset + size, rest, last.busy_until};
+    return made;
+}
+
+/* The backward pass asks for other sizes than it frees. The regions are in order of offset. */
+static region *join_vacant(planner *p, size_t now, size_t size) {
+    for (size_t first = 0, i = 0; i < p->region_count; i++) {
+        const region *last = &p->regions[i];
+        if (last->busy_until >= now)
+            first = i + 1;
+        else if (last->offset + last->size - p->regions[first].offset >= size)
+            return recut(p, first, i + 1, size);
+    }
+    return NULL;
+}
+
 static region *find_region(planner *p, size_t now, size_t operand, size_t size) {
     const instruction *at = &p->code->instructions[now];
     region *best = NULL;
@@ -47,6 +75,8 @@ static region *find_region(planner *p, size_t now, size_t operand, size_t size) 
         if (vacant && fits && (!best || each->busy_until > best->busy_until))
             best = each;
     }
+    if (!best && p->tight)
+        best = join_vacant(p, now, round_up(size, ALIGNMENT));
     if (best)
         return best;
     best = &p->regions[p->region_count++];
