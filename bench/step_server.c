@@ -1,20 +1,19 @@
-/* step_server.c - our side of versus_torch.py: for each line on stdin, runs a block of mlp's steps
- * and prints their times in milliseconds. Its first line is the search's result.
+/* step_server.c - our side of versus_torch.py: for each number on stdin, runs that many steps and
+ * prints their times in milliseconds. Its first line is the search's result.
  *
- * Usage: build/bench/step_server DEVICE BATCH STEPS; the AUTOTUNE_* variables say how to tune. */
+ * It takes the options of `autotune search`, and the model as --model NAME. */
 #include "base/clock.h"
 #include "base/error.h"
+#include "cli/flags.h"
 #include "cli/workbench.h"
 
 #include <stdio.h>
-
-static long block_length;
 
 static autotune_status serve(workbench *bench) {
     char request[16];
     puts(autotune_result_json(autotune_trainer_result(bench->trainer)));
     while (fflush(stdout) == 0 && fgets(request, sizeof request, stdin)) {
-        for (long i = 0; i < block_length; i++) {
+        for (long left = strtol(request, NULL, 10); left > 0; left--) {
             autotune_batch batch = batches_next(&bench->batches);
             double loss = 0;
             double began = clock_seconds();
@@ -26,17 +25,22 @@ static autotune_status serve(workbench *bench) {
     return AUTOTUNE_OK;
 }
 
+static autotune_status read_options(int argc, char **argv, arguments *given) {
+    static const flag_spec own[MOST_OWN_FLAGS] = {{"--model", "NAME", "", TEXT}};
+    for (int i = 1; i < argc; i++)
+        TRY(flags_read(given, own, argc, argv, &i));
+    given->operand = given->own[0].text ? given->own[0].text : "mlp";
+    return workbench_validate(given);
+}
+
 int main(int argc, char **argv) {
-    arguments given = {.operand = "mlp"};
-    if (argc != 4 || strtol(argv[2], NULL, 10) < 1) {
-        fprintf(stderr, "usage: %s DEVICE BATCH STEPS\n", argv[0]);
-        return EXIT_USAGE;
-    }
-    given.flags[FLAG_DEVICE].text = argv[1];
-    given.flags[FLAG_BATCH] = (flag_value){argv[2], strtol(argv[2], NULL, 10)};
-    block_length = strtol(argv[3], NULL, 10);
-    if (workbench_run(&given, serve) == AUTOTUNE_OK)
-        return 0;
-    fprintf(stderr, "%s\n", autotune_last_error());
-    return EXIT_FAILED;
+    arguments given = {0};
+    int exit_status = EXIT_USAGE;
+    if (read_options(argc, argv, &given) == AUTOTUNE_OK)
+        exit_status = workbench_run(&given, serve) == AUTOTUNE_OK ? 0 : EXIT_FAILED;
+    if (exit_status)
+        fprintf(stderr, "%s\n", autotune_last_error());
+    free(given.pins);
+    free((void *)given.priors);
+    return exit_status;
 }

@@ -1,4 +1,4 @@
-"""PyTorch's side of versus_torch.py: mlp's whole step, served as step_server.c serves ours."""
+"""PyTorch's side of versus_torch.py: a model's whole step, served as step_server.c serves ours."""
 
 import argparse
 import json
@@ -7,28 +7,30 @@ import time
 from collections.abc import Callable
 
 import torch
-
-FEATURES, WIDTH, CLASSES = 784, 1024, 10
+from torch_models import BUILTINS, mean_loss
 
 
 def make_step(args: argparse.Namespace) -> Callable[[], float]:
     torch.set_float32_matmul_precision("high" if args.tf32 else "highest")
-    network = torch.nn.Sequential()
-    for size in (FEATURES, WIDTH):
-        network.extend([torch.nn.Linear(size, WIDTH), torch.nn.ReLU()])
-    network.append(torch.nn.Linear(WIDTH, CLASSES)).to(args.device)
+    torch.backends.cudnn.allow_tf32 = args.tf32
+    torch.backends.cudnn.benchmark = True
+    builtin = BUILTINS[args.model]
+    network = builtin.build().to(args.device)
+    inputs = builtin.random_inputs(args.batch).to(args.device)
+    if args.channels_last:
+        network.to(memory_format=torch.channels_last)
+        inputs = inputs.to(memory_format=torch.channels_last)
     adamw = torch.optim.AdamW(network.parameters(), fused=True if args.fused else None)
-    inputs = torch.randn(args.batch, FEATURES, device=args.device)
     wait = torch.cuda.synchronize if args.device == "cuda" else lambda: None
 
     def objective(labels: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.cross_entropy(network(inputs), labels)
+        return mean_loss(network(inputs), labels)
 
     run = torch.compile(objective, mode=args.compile) if args.compile else objective
 
     def step() -> float:
         # Fresh labels, or gradients sink into subnormals.
-        labels = torch.randint(CLASSES, (args.batch,), device=args.device)
+        labels = builtin.random_labels(args.batch).to(args.device)
         wait()
         began = time.perf_counter()
         adamw.zero_grad()
@@ -44,19 +46,20 @@ def make_step(args: argparse.Namespace) -> Callable[[], float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("device", choices=("cpu", "cuda"))
-    parser.add_argument("batch", type=int)
-    parser.add_argument("steps", type=int)
+    parser.add_argument("--model", choices=BUILTINS, required=True)
+    parser.add_argument("--device", choices=("cpu", "cuda"), required=True)
+    parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--compile", metavar="MODE")
-    for switch in ("--amp", "--fused", "--tf32"):
+    for switch in ("--amp", "--channels-last", "--fused", "--tf32"):
         parser.add_argument(switch, action="store_true")
     args = parser.parse_args()
     step = make_step(args)
-    for _ in range(3):  # compiles, and records any graphs
+    for _ in range(3 if args.device == "cuda" else 1):  # compiles, and records any graphs
         step()
-    print(json.dumps({"torch": torch.__version__}), flush=True)
-    for _ in sys.stdin:
-        print(*(step() for _ in range(args.steps)), flush=True)
+    precision = "bf16" if args.amp else "tf32" if args.tf32 else "fp32"
+    print(json.dumps({"config": {"precision": precision}}), flush=True)
+    for request in sys.stdin:
+        print(*(step() for _ in range(int(request))), flush=True)
 
 
 if __name__ == "__main__":

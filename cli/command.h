@@ -14,6 +14,7 @@ typedef enum flag {
     FLAG_NO_TUNE,
     FLAG_DEVICE,
     FLAG_BATCH,
+    FLAG_MICRO_BATCH,
     FLAG_THREADS,
     FLAG_BUDGET,
     FLAG_MEMORY_LIMIT,
@@ -30,7 +31,7 @@ typedef enum flag {
 #define TAKES(name) (1U << FLAG_##name)
 #define TUNING_FLAGS                                                                               \
     (TAKES(DEVICE) | TAKES(BATCH) | TAKES(THREADS) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN) |     \
-     TAKES(MEMORY_LIMIT) | TAKES(STRATEGY) | TAKES(SEED))
+     TAKES(MEMORY_LIMIT) | TAKES(STRATEGY) | TAKES(SEED) | TAKES(MICRO_BATCH))
 
 typedef enum value_kind {
     SWITCH,

@@ -11,12 +11,15 @@
 #include <string.h>
 
 static const flag_spec table[FLAGS] = {
-    [FLAG_DATA] = {"--data", "DIR", "IDX images and labels, gzipped or not (default: random)",
-                   TEXT},
+    [FLAG_DATA] = {"--data", "PATH",
+                   "IDX or CIFAR-10 images, text, or llm.c tokens (default: random)", TEXT},
     [FLAG_SEED] = {"--seed", "N", "of all that is random (default: 0)", COUNT, 0, INT64_MAX},
     [FLAG_NO_TUNE] = {"--no-tune", "", "run the baseline, and leave the cache alone", SWITCH},
     [FLAG_DEVICE] = {"--device", "DEVICE", "cpu or cuda[:N] (default: the most capable)", DEVICE},
     [FLAG_BATCH] = {"--batch", "N", "samples a step (default: the model's)", COUNT, 1, INT32_MAX},
+    [FLAG_MICRO_BATCH] = {"--micro-batch", "N",
+                          "accumulate gradients over passes of N samples, to save memory", COUNT, 1,
+                          INT32_MAX},
     [FLAG_THREADS] = {"--threads", "N", "CPU threads (default: all usable cores)", COUNT, 1, 256},
     [FLAG_BUDGET] = {"--budget", "SECONDS", "for the search (default: $AUTOTUNE_BUDGET, or 60)",
                      SECONDS},

@@ -31,7 +31,8 @@ static autotune_status make_trainer(workbench *self, autotune_mode mode, const c
         .device = engine_device_name(&self->engine, device_name, sizeof device_name),
         .threads = (int)flags[FLAG_THREADS].count,
         .seed = (uint64_t)flags[FLAG_SEED].count,
-        .search = &search};
+        .search = &search,
+        .micro_batch = (size_t)flags[FLAG_MICRO_BATCH].count};
     autotune_optimizer adamw = {.size = sizeof adamw, .kind = AUTOTUNE_ADAMW, .weight_decay = 0.01};
     autotune_batch sample = batches_sample(&self->batches);
     autotune_model *model = builtin_build(self->batches.model);

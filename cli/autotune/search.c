@@ -18,7 +18,8 @@ const command search_command = {
     .operand = "MODEL",
     .summary = "tune a model's step, or answer from the cache",
     .details = "Finds the fastest configuration of a model's training step that computes what the\n"
-               "baseline does, and stores it. A rerun answers from the cache. MODEL is mlp.",
+               "baseline does, and stores it. A rerun answers from the cache.\n"
+               "MODEL is " BUILTIN_NAMES ".",
     .example = "search mlp --batch 256 --budget 30",
     .flags = TUNING_FLAGS | TAKES(DATA),
     .supervised = true,
