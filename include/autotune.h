@@ -135,6 +135,13 @@ typedef struct autotune_workload {
      * which share this one's budget and cache. The baseline's value stays in the running. */
     const char *(*shortlist)(void *user, const char *knob);
     const autotune_comm *comm; /* every rank calls, and all search in lockstep */
+    /* Told of the next few candidates, at most `prepare_count`, to compile them side by side.
+     * Nothing is timed until it returns. `apply` may still be given any other configuration. */
+    void (*prepare)(void *user, const autotune_config *const *configs, size_t count);
+    size_t prepare_count;
+    /* Holds the buffers to a known answer, after a check's first step from the saved state.
+     * Not 0: the configuration is wrong. */
+    int (*verify)(void *user);
 } autotune_workload;
 
 typedef enum autotune_mode {
@@ -173,6 +180,10 @@ typedef struct autotune_options {
     uint64_t memory_limit_bytes;
     /* AUTOTUNE_TOTAL_BUDGET; ten budgets. For all of the process's searches together. */
     double total_budget_seconds;
+    /* AUTOTUNE_CANDIDATE_SECONDS and AUTOTUNE_CANDIDATE_STEPS; none. The most that goes into timing
+     * one candidate, beyond the dozen steps without which there can be no verdict. */
+    double candidate_seconds;
+    uint64_t candidate_steps;
 } autotune_options;
 
 typedef struct autotune_result autotune_result;

@@ -38,6 +38,7 @@ static size_t planned_rounds(const search *self, size_t champion) {
 
 static size_t affordable_rounds(const search *self, size_t champion, size_t wanted) {
     double rounds = 0.95 * search_seconds_left(self) / round_seconds(self, champion);
+    rounds = fmin(rounds, search_passes_left(self, champion, self->sampling.confirm_length, 1));
     return (size_t)fmax(0, fmin(rounds, (double)wanted));
 }
 
@@ -158,6 +159,7 @@ static void record_final(search *self, const final *f) {
         return;
     comparison outcome = statistics_compare(&f->samples[0], &f->samples[1]);
     bool must_change = !search_fits_memory(self, BASELINE);
+    champion->margin = log(outcome.high / outcome.speedup);
     champion->raced = self->trials[BASELINE].raced = true;
     trial_conclude(champion, TRIAL_OK, "%.3fx the baseline's speed (%.3f to %.3f)%s",
                    outcome.speedup, outcome.low, outcome.high,

@@ -36,11 +36,13 @@ typedef struct trial {
     double started_s;
     double cost_ms; /* on the scale of the baseline's, whatever the drift since; 0 until timed */
     double doubt;   /* the standard error of that cost's logarithm */
+    double margin;  /* of its final's 95% interval, as a logarithm; 0 without a final */
     bool inherited; /* from an earlier search that was cut short */
     bool raced;     /* in the heat or the final */
     bool unsaved;
 
     /* How to time it. */
+    size_t spent_steps;  /* on its own account, and not as the pacer */
     bool recurs;         /* a long look saw slow steps come back */
     size_t whole_length; /* of a block that holds whole periods; 0 until a long look has found it */
     size_t passes;       /* so far */
@@ -52,6 +54,8 @@ typedef struct trial {
 
 /* Whether it passed its check and has a cost. */
 bool trial_is_sound(const trial *self);
+/* Whether it was wrong, could not run, or went over a limit. */
+bool trial_is_rejected(const trial *self);
 
 void trial_conclude(trial *self, trial_status status, const char *format, ...) AUTOTUNE_PRINTF(3);
 /* Keeps as many for each phase as the longest final has. */
