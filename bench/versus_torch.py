@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Time a model's step against PyTorch's, in short turns, and print the ratios.
+"""Time models' steps against PyTorch's, in short turns, and print the ratios.
 
 Run it with a Python that has torch. PyTorch's eager configurations race first: fused AdamW with and
 without bf16 autocast and, for the ResNets, channels-last. The fastest is then compiled, in each
-mode that suits the device. On a CPU tcmalloc is preloaded, and on a GPU TF32 is on.
+mode that suits the device. --torch names configurations instead. On a CPU tcmalloc is preloaded.
 """
 
 import argparse
@@ -18,16 +18,19 @@ import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch_models import BUILTINS
 
 BENCH = Path(__file__).resolve().parent
+MODELS = ["mlp", "gpt-tiny", "resnet18", "resnet50"]
+SWITCHES = {"amp", "channels-last", "compile", "fused", "tf32"}
 # A turn has as many steps of each kind as fit these times, up to these counts.
 WARM_UP_MS, MOST_WARM_UP = 250, 4
 TIMED_MS, MOST_TIMED = 500, 8
 SPIN_SECONDS = 0.2  # that the last contender's threads may stay busy
-QUALIFYING_ROUNDS, QUALIFIERS, FEWEST_ROUNDS = 3, 3, 5
+QUALIFYING_ROUNDS, QUALIFIERS, FEWEST_ROUNDS = 3, 2, 5
 TYPES = {
     "fp32": torch.float32,
     "tf32": torch.float32,
@@ -115,8 +118,18 @@ def workload(args: argparse.Namespace) -> list[str]:
     return [f"--model={args.model}", f"--device={args.device}", f"--batch={args.batch}"]
 
 
-def start_ours(args: argparse.Namespace, name: str, mode: str) -> Contender:
+def all_on_pins(args: argparse.Namespace) -> list[str]:
+    pins = ["compile=max-autotune", "optimizer=fused"]
+    if has_bf16(args.device, {"avx512_bf16"}):
+        pins.append("precision=bf16")
+    if BUILTINS[args.model].takes_images:
+        pins.append("layout=nhwc")
+    return pins
+
+
+def start_ours(args: argparse.Namespace, name: str, mode: str, pins: list[str]) -> Contender:
     command = [str(args.build / "bench" / "step_server"), *workload(args)]
+    command += [f"--pin={pin}" for pin in pins]
     contender = Contender(name, command, {"AUTOTUNE_MODE": mode})
     if contender.greeting["source"] == "search" and contender.greeting["id"]:
         contender.stop()  # from the cache, it holds none of the search's memory
@@ -130,19 +143,34 @@ def start_torch(args: argparse.Namespace, switches: list[str]) -> Contender:
         tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
         if not tcmalloc:
             sys.exit("a fair run needs tcmalloc: apt-get install libtcmalloc-minimal4")
-        environment["LD_PRELOAD"] = f"{tcmalloc} {os.environ.get('LD_PRELOAD', '')}".strip()
+        # Without its own Sleef, conda-forge's torch.compile silently emits scalar code.
+        sleef = map(str, Path(sys.prefix, "lib").glob("libsleef.so"))
+        environment["LD_PRELOAD"] = " ".join([tcmalloc, *sleef, os.environ.get("LD_PRELOAD", "")])
     command = [sys.executable, str(BENCH / "torch_server.py"), *workload(args), *switches]
     return Contender(f"PyTorch {' '.join(switches) or 'eager fp32'}", command, environment)
 
 
-def has_bf16(device: str) -> bool:
+def has_bf16(device: str, cpu_flags: set[str]) -> bool:
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported())
-    return bool({"avx512_bf16", "amx_bf16", "bf16"} & {*Path("/proc/cpuinfo").read_text().split()})
+    return bool(cpu_flags & {*Path("/proc/cpuinfo").read_text().split()})
 
 
-def start_peers(args: argparse.Namespace) -> list[Contender]:
-    """PyTorch's fastest configurations, plain eager fp32 aside."""
+def named_switches(text: str) -> list[str]:
+    words = [] if text == "eager" else text.split(",")
+    for word in words:
+        if word.partition("=")[0] not in SWITCHES:
+            known = ", ".join(sorted(SWITCHES))
+            raise argparse.ArgumentTypeError(f"'{word}' is none of {known}")
+    return ["--compile=default" if word == "compile" else f"--{word}" for word in words]
+
+
+def start_named_peers(args: argparse.Namespace) -> list[Contender]:
+    moot = "" if BUILTINS[args.model].takes_images else "--channels-last"
+    return [start_torch(args, [each for each in named if each != moot]) for named in args.torch]
+
+
+def start_fastest_peers(args: argparse.Namespace) -> list[Contender]:
     axes = [
         ["--tf32" if args.device == "cuda" else ""],
         ["--fused", ""] if args.exhaustive else ["--fused"],
@@ -150,7 +178,7 @@ def start_peers(args: argparse.Namespace) -> list[Contender]:
         ["", "--channels-last"] if BUILTINS[args.model].takes_images else [""],
     ]
     settings = [list(filter(None, each)) for each in itertools.product(*axes)]
-    eager = {start_torch(args, switches): switches for switches in settings if switches}
+    eager = {start_torch(args, switches): switches for switches in settings}
     peers = qualify(list(eager), 1)
     modes = ["default", "reduce-overhead", "max-autotune"] if args.device == "cuda" else ["default"]
     bases = settings if args.exhaustive else [eager[peers[0]]]
@@ -184,55 +212,119 @@ def measure_peaks(args: argparse.Namespace, precisions: Iterable[str]) -> dict[s
 def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     optional = argparse.BooleanOptionalAction
-    parser.add_argument("--model", choices=BUILTINS, default="mlp")
+    parser.add_argument(
+        "--model",
+        dest="models",
+        action="append",
+        choices=BUILTINS,
+        help=f"may be repeated (default: {', '.join(MODELS)})",
+    )
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--batch", type=int, help="default: the model's")
     parser.add_argument("--rounds", type=int, default=60, help="of the final race, at most")
-    parser.add_argument("--seconds", type=float, default=45, help="after which it starts no more")
+    parser.add_argument("--seconds", type=float, default=40, help="after which it starts no more")
+    parser.add_argument(
+        "--torch",
+        action="append",
+        type=named_switches,
+        metavar="SWITCHES",
+        help="skip the sweep: 'eager', or a list such as amp,fused,channels-last,compile[=MODE];"
+        " may be repeated",
+    )
     parser.add_argument("--amp", action=optional, help="try autocast (default: if bf16 is native)")
     parser.add_argument("--compile", action=optional, default=True, help="try torch.compile")
     parser.add_argument("--exhaustive", action="store_true", help="compile every combination")
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
     args = parser.parse_args()
-    args.batch = args.batch or BUILTINS[args.model].batch
     if args.rounds < 2:
         parser.error("quartiles need 2 rounds or more")
-    if args.amp is None:
-        args.amp = has_bf16(args.device)
+    if args.amp is None and not args.torch:
+        args.amp = has_bf16(args.device, {"avx512_bf16", "amx_bf16", "bf16"})
         if not args.amp:
             print("bf16 autocast is skipped: this device has no bf16 instructions (--amp tries it)")
     return args
 
 
-def print_table(args: argparse.Namespace, contenders: list[Contender]) -> None:
+class Outcome(NamedTuple):
+    steps_ms: list[float]  # baseline, every switch on, tuned, PyTorch's best
+    ratio: float
+    shares: list[float]  # of the peak: tuned, PyTorch's best
+    peaks_mib: list[int]  # tuned, and the least of PyTorch's
+
+
+def print_contenders(
+    args: argparse.Namespace, contenders: list[Contender]
+) -> dict[Contender, float]:
+    """Returns each one's share of the peak."""
     flops = BUILTINS[args.model].step_flops(args.batch)
     peaks = measure_peaks(args, sorted({contender.precision for contender in contenders}))
     rates = ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {name}" for name, rate in peaks.items())
     print(f"{flops / 1e9:.4g} GFLOP a step; the measured peak is {rates}")
     print(f"{'step':>12}  {'of peak':>11}  {'peak RSS':>9}")
+    shares = {each: flops / (each.median_ms() / 1e3) / peaks[each.precision] for each in contenders}
     for each in contenders:
-        share = flops / (each.median_ms() / 1e3) / peaks[each.precision]
         print(
-            f"{each.median_ms():9.2f} ms  {share:6.0%} {each.precision}"
+            f"{each.median_ms():9.2f} ms  {shares[each]:6.0%} {each.precision}"
             f"  {each.peak_mib():5} MiB  {each.name}"
         )
+    return shares
+
+
+def compare(args: argparse.Namespace) -> Outcome:
+    tuned = start_ours(args, "autotune tuned", "auto", [])
+    baseline = start_ours(args, "autotune baseline", "off", [])
+    all_on = start_ours(args, "autotune every switch on", "off", all_on_pins(args))
+    peers = start_named_peers(args) if args.torch else start_fastest_peers(args)
+    contenders = [baseline, all_on, tuned, *peers]
+    race(contenders, args.rounds, args.seconds)
+
+    print(f"{tuned.greeting['signature']} on {tuned.greeting['device']}")
+    print(f"PyTorch {torch.__version__}, {len(tuned.turns_ms)} rounds")
+    shares = print_contenders(args, contenders)
+    best = min(peers, key=lambda peer: ratio_quartiles(peer, tuned)[1])
+    for other in (baseline, all_on, best):
+        low, median, high = ratio_quartiles(other, tuned)
+        print(f"tuned over {other.name}: {median:.2f}x (quartiles {low:.2f}, {high:.2f})")
+    print(flush=True)
+    outcome = Outcome(
+        [each.median_ms() for each in (baseline, all_on, tuned, best)],
+        ratio_quartiles(best, tuned)[1],
+        [shares[tuned], shares[best]],
+        [tuned.peak_mib(), min(peer.peak_mib() for peer in peers)],
+    )
+    for each in contenders:
+        each.stop()
+    return outcome
+
+
+def print_summary(outcomes: dict[str, Outcome]) -> None:
+    headings = ["Model", "Baseline", "Every switch on", "Tuned", "PyTorch", "Ratio"]
+    headings += ["Of peak: ours, PyTorch's", "Peak RSS: ours, PyTorch's"]
+    rows = [headings, ["---"] * len(headings)]
+    for model, outcome in outcomes.items():
+        ours, theirs = outcome.peaks_mib
+        rows.append(
+            [
+                f"`{model}`",
+                *(f"{ms:.4g} ms" for ms in outcome.steps_ms),
+                f"{outcome.ratio:.2f}x",
+                ", ".join(f"{share:.0%}" for share in outcome.shares),
+                f"{ours}, {theirs} MiB ({ours / theirs:.0%})",
+            ]
+        )
+    for row in rows:
+        print(f"| {' | '.join(row)} |")
+    mean = statistics.geometric_mean(outcome.ratio for outcome in outcomes.values())
+    print(f"\ngeometric mean of tuned over PyTorch's best: {mean:.2f}x")
 
 
 def main() -> None:
     args = read_arguments()
-    tuned = start_ours(args, "autotune tuned", "auto")
-    baseline = start_ours(args, "autotune baseline", "off")
-    eager = start_torch(args, [])
-    peers = [eager, *start_peers(args)]
-    race([tuned, baseline, *peers], args.rounds, args.seconds)
-
-    print(f"{tuned.greeting['signature']} on {tuned.greeting['device']}")
-    print(f"PyTorch {torch.__version__}, {len(tuned.turns_ms)} rounds")
-    print_table(args, [tuned, baseline, *peers])
-    best = min(peers, key=lambda peer: ratio_quartiles(peer, tuned)[1])
-    for slower, faster in ((baseline, tuned), (best, tuned), (eager, baseline)):
-        low, median, high = ratio_quartiles(slower, faster)
-        print(f"{faster.name} over {slower.name}: {median:.2f}x (quartiles {low:.2f}, {high:.2f})")
+    outcomes = {}
+    for model in args.models or MODELS:
+        chosen = {"model": model, "batch": args.batch or BUILTINS[model].batch}
+        outcomes[model] = compare(argparse.Namespace(**(vars(args) | chosen)))
+    print_summary(outcomes)
 
 
 if __name__ == "__main__":
