@@ -159,8 +159,8 @@ def language_model(depth: int, width: int, heads: int, length: int, vocabulary: 
 BUILTINS = {
     "mlp": Builtin(perceptron, 128, (784,), 10),
     "resnet18": Builtin(lambda: resnet((2, 2, 2, 2), False, False), 32, (3, 32, 32), 10),
+    "resnet18-imagenet": Builtin(lambda: resnet((2, 2, 2, 2), False, True), 4, (3, 224, 224), 1000),
     "resnet50": Builtin(lambda: resnet((3, 4, 6, 3), True, True), 4, (3, 224, 224), 1000),
     "gpt-tiny": language_model(4, 256, 4, 128, 8192),
     "gpt2": language_model(12, 768, 12, 1024, 50257),
 }
-IMAGENET_RESNET18 = Builtin(lambda: resnet((2, 2, 2, 2), False, True), 4, (3, 224, 224), 1000)

@@ -6,10 +6,15 @@
 #include <stdlib.h>
 
 autotune_status batches_open(batches *self, const builtin_model *model, size_t size,
-                             const char *folder, uint64_t seed) {
+                             const char *path, uint64_t seed) {
     *self = (batches){.model = model, .size = size, .random = {seed}};
-    if (folder)
-        TRY(dataset_read(&self->data, folder, builtin_inputs(model), model->classes));
+    sample_shape shape = {.classes = model->classes};
+    if (model->input == INPUT_TOKENS)
+        shape.length = model->shape[0];
+    else
+        shape.image = (image_size){model->shape[0], model->shape[1], model->shape[2]};
+    if (path)
+        TRY(dataset_read(&self->data, path, shape));
     self->order = calloc(self->data.train.count + 1, sizeof *self->order);
     self->inputs = calloc(size, builtin_inputs(model) * sizeof *self->inputs);
     self->labels = calloc(size, builtin_labels(model) * sizeof *self->labels);
@@ -44,9 +49,9 @@ static autotune_batch filled(const batches *self, size_t count) {
                             resident ? self->resident_inputs : self->inputs, self->labels};
 }
 
-static void fetch(batches *self, const labelled_images *from, size_t index, size_t place) {
+static void fetch(batches *self, const data_split *from, size_t index, size_t place) {
     dataset_fetch(&self->data, from, index, self->inputs + place * builtin_inputs(self->model),
-                  &self->labels[place]);
+                  self->labels + place * builtin_labels(self->model));
 }
 
 static autotune_batch invent(batches *self, random_stream *random) {
@@ -63,7 +68,7 @@ static autotune_batch invent(batches *self, random_stream *random) {
 }
 
 autotune_batch batches_sample(batches *self) {
-    const labelled_images *train = &self->data.train;
+    const data_split *train = &self->data.train;
     random_stream aside = {0};
     if (train->count == 0)
         return invent(self, &aside);
@@ -73,6 +78,7 @@ autotune_batch batches_sample(batches *self) {
 }
 
 static void shuffle(batches *self) {
+    self->before_shuffle = self->random;
     for (size_t i = 0; i < self->data.train.count; i++) {
         size_t other = random_below(&self->random, i + 1);
         self->order[i] = self->order[other];
@@ -81,7 +87,7 @@ static void shuffle(batches *self) {
 }
 
 autotune_batch batches_next(batches *self) {
-    const labelled_images *train = &self->data.train;
+    const data_split *train = &self->data.train;
     if (train->count == 0)
         return invent(self, &self->random);
     if (self->position == 0)
@@ -98,4 +104,19 @@ autotune_batch batches_test(batches *self, size_t first) {
     for (size_t i = 0; i < count; i++)
         fetch(self, &self->data.test, first + i, i);
     return filled(self, count);
+}
+
+batches_place batches_tell(const batches *self) {
+    return (batches_place){self->data.train.count, self->position,
+                           self->position ? self->before_shuffle : self->random};
+}
+
+bool batches_seek(batches *self, batches_place place) {
+    if (place.samples != self->data.train.count || place.position >= size_max(place.samples, 1))
+        return false;
+    self->random = place.random;
+    self->position = place.position;
+    if (self->position)
+        shuffle(self);
+    return true;
 }

@@ -127,6 +127,7 @@ static autotune_tensor gpt2(autotune_model *model, const builtin_model *self) {
 static const builtin_model models[] = {
     {"mlp", 128, INPUT_FLAT_IMAGE, {1, 28, 28}, 10, mlp},
     {"resnet18", 32, INPUT_IMAGE, {3, 32, 32}, 10, resnet18},
+    {"resnet18-imagenet", 4, INPUT_IMAGE, {3, 224, 224}, 1000, resnet18},
     {"resnet50", 4, INPUT_IMAGE, {3, 224, 224}, 1000, resnet50},
     {"gpt-tiny", 8, INPUT_TOKENS, {128, 1, 1}, 8192, gpt_tiny},
     {"gpt2", 8, INPUT_TOKENS, {1024, 1, 1}, 50257, gpt2},

@@ -16,7 +16,7 @@ typedef struct builtin_model {
     autotune_tensor (*logits)(autotune_model *model, const struct builtin_model *self);
 } builtin_model;
 
-#define BUILTIN_NAMES "mlp, resnet18, resnet50, gpt-tiny or gpt2"
+#define BUILTIN_NAMES "mlp, resnet18, resnet18-imagenet, resnet50, gpt-tiny or gpt2"
 
 autotune_status builtin_find(const char *name, const builtin_model **found);
 

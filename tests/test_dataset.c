@@ -13,9 +13,11 @@
 
 TestSuite(dataset, SANDBOXED);
 
+static const sample_shape grey = {.image = {1, 28, 28}, .classes = 10};
+
 static autotune_status try_reading(void) {
     dataset data;
-    autotune_status status = dataset_read(&data, ".", IMAGE_PIXELS, 10);
+    autotune_status status = dataset_read(&data, ".", grey);
     dataset_free(&data);
     return status;
 }
@@ -28,7 +30,7 @@ Test(dataset, names_may_be_spelled_in_several_ways_and_gzipped_or_not) {
     write_images("emnist-test-images-idx3-ubyte.gz", 7);
     write_labels("t10k-labels-idx1-ubyte", 7);
     dataset data;
-    EXPECT_OK(dataset_read(&data, ".", IMAGE_PIXELS, 10));
+    EXPECT_OK(dataset_read(&data, ".", grey));
     cr_expect(data.train.count == 2000 && data.test.count == 7);
     double sum = 0;
     double squares = 0;
@@ -96,15 +98,11 @@ Test(dataset, damage_is_named_with_its_file_and_place) {
     const char *zipped = read_file(LABELS ".gz", &size);
     expect_patch_refused(LABELS ".gz", size - 6, (char)~zipped[size - 6],
                          "its gzip data is damaged");
-
-    dataset data;
-    EXPECT_INVALID(dataset_read(&data, ".", 100, 10), "784 values, but the model takes 100");
-    dataset_free(&data);
 }
 
 Test(dataset, missing_and_ambiguous_files_are_named) {
     dataset data;
-    EXPECT_ERROR(dataset_read(&data, "nowhere", 1, 1), AUTOTUNE_ERROR_IO, "nowhere: No such file");
+    EXPECT_ERROR(dataset_read(&data, "nowhere", grey), AUTOTUNE_ERROR_IO, "nowhere: No such file");
     EXPECT_ERROR(try_reading(), AUTOTUNE_ERROR_IO, "has no " IMAGES);
     write_images(IMAGES, 3);
     write_labels(LABELS, 3);

@@ -184,6 +184,22 @@ AUTOTUNE_API autotune_status autotune_trainer_read(autotune_trainer *trainer, co
 AUTOTUNE_API autotune_status autotune_trainer_write(autotune_trainer *trainer, const char *name,
                                                     const float *values, size_t count);
 
+/* Checkpoints are safetensors files; docs/files.md is the guide. A `path` to read may also be a
+ * folder that holds model.safetensors. A file that does not fit the model changes nothing. */
+
+/* Saves the weights, statistics, optimizer state, step count, learning rate and random state. The
+ * file is replaced whole or not at all. `note` is any UTF-8 to keep with them, such as where your
+ * data loader stands, or NULL. */
+AUTOTUNE_API autotune_status autotune_trainer_save(autotune_trainer *trainer, const char *path,
+                                                   const char *note);
+
+/* Restores all that. `note` may be NULL; else it gets NULL or a copy, to free with free(). */
+AUTOTUNE_API autotune_status autotune_trainer_resume(autotune_trainer *trainer, const char *path,
+                                                     char **note);
+
+/* Loads the weights and statistics alone, from a checkpoint or another program's file. */
+AUTOTUNE_API autotune_status autotune_trainer_load(autotune_trainer *trainer, const char *path);
+
 #ifdef __cplusplus
 }
 #endif
