@@ -78,9 +78,16 @@ class Contender:
     def median_ms(self) -> float:
         return statistics.median(self.turns_ms)
 
-    def peak_mib(self) -> int:
+    def status_mib(self, field: str) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) // 1024
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) // 1024
+
+    def peak_mib(self) -> int:
+        return self.status_mib("VmHWM")
+
+    def peak_data_mib(self) -> int:
+        """Without mapped libraries, which a CUDA build of PyTorch has far more of."""
+        return self.peak_mib() - self.status_mib("RssFile")
 
     def stop(self) -> None:
         self.process.communicate()
@@ -250,6 +257,7 @@ class Outcome(NamedTuple):
     ratio: float
     shares: list[float]  # of the peak: tuned, PyTorch's best
     peaks_mib: list[int]  # tuned, and the least of PyTorch's
+    data_peaks_mib: list[int]
 
 
 def print_contenders(
@@ -260,12 +268,12 @@ def print_contenders(
     peaks = measure_peaks(args, sorted({contender.precision for contender in contenders}))
     rates = ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {name}" for name, rate in peaks.items())
     print(f"{flops / 1e9:.4g} GFLOP a step; the measured peak is {rates}")
-    print(f"{'step':>12}  {'of peak':>11}  {'peak RSS':>9}")
+    print(f"{'step':>12}  {'of peak':>11}  {'peak RSS':>9}  {'less code':>9}")
     shares = {each: flops / (each.median_ms() / 1e3) / peaks[each.precision] for each in contenders}
     for each in contenders:
         print(
             f"{each.median_ms():9.2f} ms  {shares[each]:6.0%} {each.precision}"
-            f"  {each.peak_mib():5} MiB  {each.name}"
+            f"  {each.peak_mib():5} MiB  {each.peak_data_mib():5} MiB  {each.name}"
         )
     return shares
 
@@ -291,6 +299,7 @@ def compare(args: argparse.Namespace) -> Outcome:
         ratio_quartiles(best, tuned)[1],
         [shares[tuned], shares[best]],
         [tuned.peak_mib(), min(peer.peak_mib() for peer in peers)],
+        [tuned.peak_data_mib(), min(peer.peak_data_mib() for peer in peers)],
     )
     for each in contenders:
         each.stop()
@@ -299,17 +308,17 @@ def compare(args: argparse.Namespace) -> Outcome:
 
 def print_summary(outcomes: dict[str, Outcome]) -> None:
     headings = ["Model", "Baseline", "Every switch on", "Tuned", "PyTorch", "Ratio"]
-    headings += ["Of peak: ours, PyTorch's", "Peak RSS: ours, PyTorch's"]
+    headings += ["Of peak: ours, PyTorch's", "Peak RSS: ours, PyTorch's", "Less mapped code"]
     rows = [headings, ["---"] * len(headings)]
     for model, outcome in outcomes.items():
-        ours, theirs = outcome.peaks_mib
+        memory = [outcome.peaks_mib, outcome.data_peaks_mib]
         rows.append(
             [
                 f"`{model}`",
                 *(f"{ms:.4g} ms" for ms in outcome.steps_ms),
                 f"{outcome.ratio:.2f}x",
                 ", ".join(f"{share:.0%}" for share in outcome.shares),
-                f"{ours}, {theirs} MiB ({ours / theirs:.0%})",
+                *(f"{ours}, {theirs} MiB ({ours / theirs:.0%})" for ours, theirs in memory),
             ]
         )
     for row in rows:
