@@ -36,15 +36,26 @@ class Case(NamedTuple):
     as_ours: Callable[[str, Tensor], tuple[str, Tensor]] = lambda name, tensor: (name, tensor)
 
 
-def builtin_case(model: str, scratch: Path) -> Case:
+def clear_kinks(network: nn.Module) -> None:
+    """A ReLU whose input is within rounding of 0 flips, and moves a ResNet's gradients by up to a
+    few percent, which could hide a bug. So each channel is moved well to one side of 0."""
+    for norm in network.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            norm.bias.data += torch.where(torch.arange(norm.num_features) % 3 > 0, 4.5, -4.5)
+
+
+def builtin_case(model: str, scratch: Path, without_kinks: bool) -> Case:
     network = BUILTINS[model].build()
     # Ones and zeros in the norms would hide a weight or a statistic that is never read.
     for tensor in network.state_dict().values():
         if tensor.dim() == 1:
             tensor += 0.1 * torch.rand_like(tensor)
+    if without_kinks:
+        clear_kinks(network)
+    title = f"`{model}`, clear of kinks" if without_kinks else f"`{model}`"
     weights = scratch / "weights.safetensors"
     save_file(network.state_dict(), weights)
-    return Case(f"`{model}`", model, BATCHES[model], weights, network, network)
+    return Case(title, model, BATCHES[model], weights, network, network)
 
 
 def public_gpt2(folder: Path) -> Case:
@@ -126,9 +137,10 @@ def distances(found: Findings, exact: Findings) -> list[float]:
         sys.exit(f"only one side has {sorted(found.keys() ^ exact.keys())}")
     errors = torch.stack([(found[name].double() - exact[name]).norm() for name in exact])
     norms = torch.stack([tensor.double().norm() for tensor in exact.values()])
-    each = errors / norms
     together = errors[2:].norm() / norms[2:].norm()
-    return [float(value) for value in (each[0], each[1], together, each[2:].max())]
+    # A bias whose effect the next norm cancels has a gradient of 0, and no scale of its own.
+    worst = (errors[2:] / norms[2:].clamp(min=0.1 * norms[2:].mean())).max()
+    return [float(value) for value in (*(errors / norms)[:2], together, worst)]
 
 
 def print_row(*cells: str) -> None:
@@ -177,8 +189,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         args.scratch = Path(scratch)
         for model in args.model or ([] if args.gpt2 or args.resnet18 else BATCHES):
-            torch.manual_seed(args.seed)
-            verdicts.append(compare(args, builtin_case(model, args.scratch)))
+            for without_kinks in (False, True) if BUILTINS[model].takes_images else (False,):
+                torch.manual_seed(args.seed)
+                verdicts.append(compare(args, builtin_case(model, args.scratch, without_kinks)))
         for folder, make_case in ((args.resnet18, public_resnet18), (args.gpt2, public_gpt2)):
             torch.manual_seed(args.seed)
             verdicts += [compare(args, make_case(folder))] if folder else []
