@@ -18,7 +18,7 @@ typedef struct builtin_model {
 
 #define BUILTIN_NAMES "mlp, resnet18, resnet18-imagenet, resnet50, gpt-tiny or gpt2"
 
-autotune_status builtin_find(const char *name, const builtin_model **found);
+autotune_status builtin_find(const char *wanted, const builtin_model **found);
 
 /* Of one sample. */
 size_t builtin_inputs(const builtin_model *self);
