@@ -1,31 +1,49 @@
 #!/usr/bin/env python3
-"""Time mlp's step against PyTorch's, in turns of a dozen steps, and print the ratios.
+"""Time models' steps against PyTorch's, in short turns, and print the ratios.
 
-Run it with a Python that has torch. On a CPU, every combination of bf16 autocast, torch.compile and
-fused AdamW is tried, with tcmalloc preloaded. On a GPU, TF32 and fused AdamW are on, and each
-compile mode is tried with and without autocast. The fastest stay in the race.
+Run it with a Python that has torch. PyTorch's eager configurations race first: fused AdamW with and
+without bf16 autocast and, for the ResNets, channels-last. The fastest is then compiled, in each
+mode that suits the device. --torch names configurations instead. On a CPU tcmalloc is preloaded.
 """
 
 import argparse
 import ctypes.util
-import functools
 import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch_models import BUILTINS
 
 BENCH = Path(__file__).resolve().parent
-WARM_UP, TIMED = 4, 8  # steps of each turn
-QUALIFYING_ROUNDS, QUALIFIERS = 3, 3
+MODELS = ["mlp", "gpt-tiny", "resnet18", "resnet50"]
+SWITCHES = {"amp", "channels-last", "compile", "fused", "tf32"}
+# A turn has as many steps of each kind as fit these times, up to these counts.
+WARM_UP_MS, MOST_WARM_UP = 250, 4
+TIMED_MS, MOST_TIMED = 500, 8
+SPIN_SECONDS = 0.2  # that the last contender's threads may stay busy
+QUALIFYING_ROUNDS, QUALIFIERS, FEWEST_ROUNDS = 3, 2, 5
+TYPES = {
+    "fp32": torch.float32,
+    "tf32": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+}
 
 
 class Contender:
     """A process that runs a block of steps on request, and sleeps in between."""
 
     def __init__(self, name: str, command: list[str], environment: dict[str, str]) -> None:
+        print(f"starting {name}", file=sys.stderr)
         self.name = name
         self.turns_ms: list[float] = []
         self.process = subprocess.Popen(
@@ -35,31 +53,67 @@ class Contender:
             stdout=subprocess.PIPE,
             text=True,
         )
-
-    @functools.cached_property
-    def greeting(self) -> dict[str, str]:
-        """Waits until the process is ready."""
-        return dict(json.loads(self.read()))
+        self.greeting = json.loads(self.read())
+        self.precision: str = self.greeting["config"]["precision"]
+        # The peak that counts is training's, not the compiler's.
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+        self.step_ms = self.run(1)[0]
 
     def read(self) -> str:
         line: str = self.process.stdout.readline() if self.process.stdout else ""
         return line or sys.exit(f"{self.name} ended with status {self.process.wait()}")
 
+    def run(self, steps: int) -> list[float]:
+        print(steps, file=self.process.stdin, flush=True)
+        return [float(word) for word in self.read().split()]
+
     def take_turn(self) -> None:
-        print(file=self.process.stdin, flush=True)
-        self.turns_ms.append(statistics.median(map(float, self.read().split()[WARM_UP:])))
+        warm_up = min(int(WARM_UP_MS / self.step_ms), MOST_WARM_UP)
+        timed = max(1, min(int(TIMED_MS / self.step_ms), MOST_TIMED))
+        if warm_up < MOST_WARM_UP:
+            time.sleep(max(0, SPIN_SECONDS - warm_up * self.step_ms / 1e3))
+        self.step_ms = statistics.median(self.run(warm_up + timed)[warm_up:])
+        self.turns_ms.append(self.step_ms)
 
     def median_ms(self) -> float:
         return statistics.median(self.turns_ms)
 
+    def status_mib(self, field: str) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) // 1024
 
-def race(contenders: list[Contender], rounds: int) -> None:
+    def peak_mib(self) -> int:
+        return self.status_mib("VmHWM")
+
+    def peak_data_mib(self) -> int:
+        """Without mapped libraries, which a CUDA build of PyTorch has far more of."""
+        return self.peak_mib() - self.status_mib("RssFile")
+
+    def stop(self) -> None:
+        self.process.communicate()
+
+
+def race(contenders: list[Contender], rounds: int, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
     for contender in contenders:
         contender.turns_ms.clear()
     for number in range(rounds):
+        if number >= FEWEST_ROUNDS and time.monotonic() > deadline:
+            break
         first = number % len(contenders)
         for contender in contenders[first:] + contenders[:first]:
             contender.take_turn()
+
+
+def qualify(contenders: list[Contender], places: int) -> list[Contender]:
+    """Stops all but the fastest."""
+    if len(contenders) <= places:
+        return contenders
+    race(contenders, QUALIFYING_ROUNDS, 0)
+    ranked = sorted(contenders, key=Contender.median_ms)
+    for loser in ranked[places:]:
+        loser.stop()
+    return ranked[:places]
 
 
 def ratio_quartiles(slower: Contender, faster: Contender) -> list[float]:
@@ -67,14 +121,27 @@ def ratio_quartiles(slower: Contender, faster: Contender) -> list[float]:
     return statistics.quantiles(a / b for a, b in pairs)
 
 
-def wait_for(contenders: list[Contender]) -> list[Contender]:
-    return [contender for contender in contenders if contender.greeting]
+def workload(args: argparse.Namespace) -> list[str]:
+    return [f"--model={args.model}", f"--device={args.device}", f"--batch={args.batch}"]
 
 
-def start_ours(args: argparse.Namespace, name: str, mode: str) -> Contender:
-    server = str(args.build / "bench" / "step_server")
-    command = [server, args.device, str(args.batch), str(WARM_UP + TIMED)]
-    return wait_for([Contender(name, command, {"AUTOTUNE_MODE": mode})])[0]
+def all_on_pins(args: argparse.Namespace) -> list[str]:
+    pins = ["compile=max-autotune", "optimizer=fused"]
+    if has_bf16(args.device, {"avx512_bf16"}):
+        pins.append("precision=bf16")
+    if BUILTINS[args.model].takes_images:
+        pins.append("layout=nhwc")
+    return pins
+
+
+def start_ours(args: argparse.Namespace, name: str, mode: str, pins: list[str]) -> Contender:
+    command = [str(args.build / "bench" / "step_server"), *workload(args)]
+    command += [f"--pin={pin}" for pin in pins]
+    contender = Contender(name, command, {"AUTOTUNE_MODE": mode})
+    if contender.greeting["source"] == "search" and contender.greeting["id"]:
+        contender.stop()  # from the cache, it holds none of the search's memory
+        contender = Contender(name, command, {"AUTOTUNE_MODE": mode})
+    return contender
 
 
 def start_torch(args: argparse.Namespace, switches: list[str]) -> Contender:
@@ -83,50 +150,190 @@ def start_torch(args: argparse.Namespace, switches: list[str]) -> Contender:
         tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
         if not tcmalloc:
             sys.exit("a fair run needs tcmalloc: apt-get install libtcmalloc-minimal4")
-        environment["LD_PRELOAD"] = tcmalloc
-    server = [sys.executable, str(BENCH / "torch_server.py")]
-    command = [*server, args.device, str(args.batch), str(WARM_UP + TIMED), *switches]
+        # Without its own Sleef, conda-forge's torch.compile silently emits scalar code.
+        sleef = map(str, Path(sys.prefix, "lib").glob("libsleef.so"))
+        environment["LD_PRELOAD"] = " ".join([tcmalloc, *sleef, os.environ.get("LD_PRELOAD", "")])
+    command = [sys.executable, str(BENCH / "torch_server.py"), *workload(args), *switches]
     return Contender(f"PyTorch {' '.join(switches) or 'eager fp32'}", command, environment)
 
 
-def start_peers(args: argparse.Namespace) -> list[Contender]:
-    """Eager fp32 comes first."""
-    if args.device == "cpu":
-        axes = [["", "--amp"], ["", "--compile=default"], ["", "--fused"]]
-        settings = [list(filter(None, each)) for each in itertools.product(*axes)]
-        return wait_for([start_torch(args, switches) for switches in settings])
-    bases = [["--tf32", "--fused"], ["--tf32", "--fused", "--amp"]]
-    modes = [[], ["--compile=default"], ["--compile=reduce-overhead"]]
-    settings = [[], *(base + mode for base in bases for mode in modes)]
-    peers = wait_for([start_torch(args, switches) for switches in settings])
-    for base in bases:  # this mode takes its own timings, so it compiles alone
-        peers += wait_for([start_torch(args, [*base, "--compile=max-autotune"])])
+def has_bf16(device: str, cpu_flags: set[str]) -> bool:
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported())
+    return bool(cpu_flags & {*Path("/proc/cpuinfo").read_text().split()})
+
+
+def named_switches(text: str) -> list[str]:
+    words = [] if text == "eager" else text.split(",")
+    for word in words:
+        if word.partition("=")[0] not in SWITCHES:
+            known = ", ".join(sorted(SWITCHES))
+            raise argparse.ArgumentTypeError(f"'{word}' is none of {known}")
+    return ["--compile=default" if word == "compile" else f"--{word}" for word in words]
+
+
+def start_named_peers(args: argparse.Namespace) -> list[Contender]:
+    moot = "" if BUILTINS[args.model].takes_images else "--channels-last"
+    return [start_torch(args, [each for each in named if each != moot]) for named in args.torch]
+
+
+def start_fastest_peers(args: argparse.Namespace) -> list[Contender]:
+    axes = [
+        ["--tf32" if args.device == "cuda" else ""],
+        ["--fused", ""] if args.exhaustive else ["--fused"],
+        ["", "--amp"] if args.amp else [""],
+        ["", "--channels-last"] if BUILTINS[args.model].takes_images else [""],
+    ]
+    settings = [list(filter(None, each)) for each in itertools.product(*axes)]
+    eager = {start_torch(args, switches): switches for switches in settings}
+    peers = qualify(list(eager), 1)
+    modes = ["default", "reduce-overhead", "max-autotune"] if args.device == "cuda" else ["default"]
+    bases = settings if args.exhaustive else [eager[peers[0]]]
+    for switches, mode in itertools.product(bases, modes if args.compile else []):
+        peers = qualify([*peers, start_torch(args, [*switches, f"--compile={mode}"])], QUALIFIERS)
     return peers
 
 
-def main() -> None:
+def product_rate(device: str, precision: str) -> float:
+    """The best FLOP/s of a large matrix product."""
+    size = 8192 if device == "cuda" else 1024
+    torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
+    matrix = torch.randn(size, size, device=device, dtype=TYPES[precision])
+    result = torch.empty_like(matrix)
+    seconds = []
+    for _ in range(10):
+        began = time.perf_counter()
+        torch.mm(matrix, matrix, out=result)[0, 0].item()
+        seconds.append(time.perf_counter() - began)
+    return 2 * size**3 / min(seconds)
+
+
+def measure_peaks(args: argparse.Namespace, precisions: Iterable[str]) -> dict[str, float]:
+    """Matrix units, which peak.c has no loop for, show in a product."""
+    loops = {}
+    if args.device == "cpu":
+        loops = json.loads(subprocess.check_output([args.build / "bench" / "peak"]))
+    return {each: max(loops.get(each, 0), product_rate(args.device, each)) for each in precisions}
+
+
+def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    optional = argparse.BooleanOptionalAction
+    parser.add_argument(
+        "--model",
+        dest="models",
+        action="append",
+        choices=BUILTINS,
+        help=f"may be repeated (default: {', '.join(MODELS)})",
+    )
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--batch", type=int, help="default: the model's")
+    parser.add_argument("--rounds", type=int, default=60, help="of the final race, at most")
+    parser.add_argument("--seconds", type=float, default=40, help="after which it starts no more")
+    parser.add_argument(
+        "--torch",
+        action="append",
+        type=named_switches,
+        metavar="SWITCHES",
+        help="skip the sweep: 'eager', or a list such as amp,fused,channels-last,compile[=MODE];"
+        " may be repeated",
+    )
+    parser.add_argument("--amp", action=optional, help="try autocast (default: if bf16 is native)")
+    parser.add_argument("--compile", action=optional, default=True, help="try torch.compile")
+    parser.add_argument("--exhaustive", action="store_true", help="compile every combination")
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
     args = parser.parse_args()
-    tuned = start_ours(args, "autotune tuned", "auto")
-    baseline = start_ours(args, "autotune baseline", "off")
-    peers = start_peers(args)
-    eager = peers[0]
-    race(peers, QUALIFYING_ROUNDS)
-    peers = [eager, *sorted(peers[1:], key=Contender.median_ms)[:QUALIFIERS]]
-    race([tuned, baseline, *peers], args.rounds)
+    if args.rounds < 2:
+        parser.error("quartiles need 2 rounds or more")
+    if args.amp is None and not args.torch:
+        args.amp = has_bf16(args.device, {"avx512_bf16", "amx_bf16", "bf16"})
+        if not args.amp:
+            print("bf16 autocast is skipped: this device has no bf16 instructions (--amp tries it)")
+    return args
+
+
+class Outcome(NamedTuple):
+    steps_ms: list[float]  # baseline, every switch on, tuned, PyTorch's best
+    ratio: float
+    shares: list[float]  # of the peak: tuned, PyTorch's best
+    peaks_mib: list[int]  # tuned, and the least of PyTorch's
+    data_peaks_mib: list[int]
+
+
+def print_contenders(
+    args: argparse.Namespace, contenders: list[Contender]
+) -> dict[Contender, float]:
+    """Returns each one's share of the peak."""
+    flops = BUILTINS[args.model].step_flops(args.batch)
+    peaks = measure_peaks(args, sorted({contender.precision for contender in contenders}))
+    rates = ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {name}" for name, rate in peaks.items())
+    print(f"{flops / 1e9:.4g} GFLOP a step; the measured peak is {rates}")
+    print(f"{'step':>12}  {'of peak':>11}  {'peak RSS':>9}  {'less code':>9}")
+    shares = {each: flops / (each.median_ms() / 1e3) / peaks[each.precision] for each in contenders}
+    for each in contenders:
+        print(
+            f"{each.median_ms():9.2f} ms  {shares[each]:6.0%} {each.precision}"
+            f"  {each.peak_mib():5} MiB  {each.peak_data_mib():5} MiB  {each.name}"
+        )
+    return shares
+
+
+def compare(args: argparse.Namespace) -> Outcome:
+    tuned = start_ours(args, "autotune tuned", "auto", [])
+    baseline = start_ours(args, "autotune baseline", "off", [])
+    all_on = start_ours(args, "autotune every switch on", "off", all_on_pins(args))
+    peers = start_named_peers(args) if args.torch else start_fastest_peers(args)
+    contenders = [baseline, all_on, tuned, *peers]
+    race(contenders, args.rounds, args.seconds)
 
     print(f"{tuned.greeting['signature']} on {tuned.greeting['device']}")
-    print(f"PyTorch {eager.greeting['torch']}")
-    for contender in (tuned, baseline, *peers):
-        print(f"{contender.median_ms():8.2f} ms  {contender.name}")
+    print(f"PyTorch {torch.__version__}, {len(tuned.turns_ms)} rounds")
+    shares = print_contenders(args, contenders)
     best = min(peers, key=lambda peer: ratio_quartiles(peer, tuned)[1])
-    for slower, faster in ((baseline, tuned), (best, tuned), (eager, baseline)):
-        low, median, high = ratio_quartiles(slower, faster)
-        print(f"{faster.name} over {slower.name}: {median:.2f}x (quartiles {low:.2f}, {high:.2f})")
+    for other in (baseline, all_on, best):
+        low, median, high = ratio_quartiles(other, tuned)
+        print(f"tuned over {other.name}: {median:.2f}x (quartiles {low:.2f}, {high:.2f})")
+    print(flush=True)
+    outcome = Outcome(
+        [each.median_ms() for each in (baseline, all_on, tuned, best)],
+        ratio_quartiles(best, tuned)[1],
+        [shares[tuned], shares[best]],
+        [tuned.peak_mib(), min(peer.peak_mib() for peer in peers)],
+        [tuned.peak_data_mib(), min(peer.peak_data_mib() for peer in peers)],
+    )
+    for each in contenders:
+        each.stop()
+    return outcome
+
+
+def print_summary(outcomes: dict[str, Outcome]) -> None:
+    headings = ["Model", "Baseline", "Every switch on", "Tuned", "PyTorch", "Ratio"]
+    headings += ["Of peak: ours, PyTorch's", "Peak RSS: ours, PyTorch's", "Less mapped code"]
+    rows = [headings, ["---"] * len(headings)]
+    for model, outcome in outcomes.items():
+        memory = [outcome.peaks_mib, outcome.data_peaks_mib]
+        rows.append(
+            [
+                f"`{model}`",
+                *(f"{ms:.4g} ms" for ms in outcome.steps_ms),
+                f"{outcome.ratio:.2f}x",
+                ", ".join(f"{share:.0%}" for share in outcome.shares),
+                *(f"{ours}, {theirs} MiB ({ours / theirs:.0%})" for ours, theirs in memory),
+            ]
+        )
+    for row in rows:
+        print(f"| {' | '.join(row)} |")
+    mean = statistics.geometric_mean(outcome.ratio for outcome in outcomes.values())
+    print(f"\ngeometric mean of tuned over PyTorch's best: {mean:.2f}x")
+
+
+def main() -> None:
+    args = read_arguments()
+    outcomes = {}
+    for model in args.models or MODELS:
+        chosen = {"model": model, "batch": args.batch or BUILTINS[model].batch}
+        outcomes[model] = compare(argparse.Namespace(**(vars(args) | chosen)))
+    print_summary(outcomes)
 
 
 if __name__ == "__main__":
