@@ -86,19 +86,30 @@ Test(gpu_cudnn, fused_attention_in_16_bits_alone) {
 
 enum { BATCH = 6, STEPS = 5 };
 
+/* With SGD: a bias before a batch norm has only noise for a gradient, which Adam would blow up to
+ * whole steps that an evaluation then sees. */
+static autotune_trainer *resnet_on(const char *device_name, recipe how) {
+    const autotune_optimizer sgd = {sizeof sgd, AUTOTUNE_SGD, .learning_rate = 0.01,
+                                    .momentum = 0.8};
+    const autotune_trainer_options options = {sizeof options, device_name, 1, .seed = 3};
+    autotune_model *model = small_model(SMALL_RESNET);
+    autotune_trainer *trainer = NULL;
+    EXPECT_OK(trainer_create(model, &sgd, BATCH, &options, &trainer));
+    EXPECT_OK(trainer_configure(trainer, how, NULL));
+    autotune_model_free(model);
+    return trainer;
+}
+
 /* Steps on new batches, and then an evaluation. */
-static void expect_to_follow_the_cpu(small_net which, recipe how) {
+static void expect_to_follow_the_cpu(recipe how) {
     /* Of the loss, and of the first gradients: a ReLU that rounding tips moves those far more. */
-    const double limits[PRECISIONS][2] = {{1e-4, 1e-4}, {0.01, 0.2}, {0.05, 0.4}, {0.01, 0.2}};
-    const double *limit = limits[how.precision - precisions];
+    const double *limit = how.precision->type == AUTOTUNE_F32 ? (const double[]){1e-4, 1e-4}
+                                                              : (const double[]){0.05, 0.4};
     if (!is_offered(how.precision))
         return;
-    autotune_trainer_options options = {sizeof options, "cpu", 1, .seed = 3};
-    autotune_trainer *pair[2] = {small_trainer(which, BATCH, options, (recipe){FP32})};
-    options.device = "cuda";
-    pair[1] = small_trainer(which, BATCH, options, how);
+    autotune_trainer *pair[] = {resnet_on("cpu", (recipe){FP32}), resnet_on("cuda", how)};
     for (size_t step = 0; step <= STEPS; step++) {
-        autotune_batch batch = small_batch(which, BATCH, 2 + step);
+        autotune_batch batch = small_batch(SMALL_RESNET, BATCH, 2 + step);
         double losses[2] = {NAN, NAN};
         for (size_t i = 0; i < 2; i++)
             EXPECT_OK(step < STEPS ? autotune_trainer_step(pair[i], &batch, &losses[i])
@@ -113,10 +124,8 @@ static void expect_to_follow_the_cpu(small_net which, recipe how) {
 }
 
 Test(gpu_cudnn, a_resnet_follows_the_cpu) {
-    expect_to_follow_the_cpu(SMALL_RESNET, (recipe){FP32});
-    expect_to_follow_the_cpu(SMALL_RESNET,
-                             (recipe){FP32, COMPILE_REDUCE_OVERHEAD, FORM_FUSED, LAYOUT_NHWC});
+    expect_to_follow_the_cpu((recipe){FP32});
+    expect_to_follow_the_cpu((recipe){FP32, COMPILE_REDUCE_OVERHEAD, FORM_FUSED, LAYOUT_NHWC});
     expect_to_follow_the_cpu(
-        SMALL_RESNET,
         (recipe){&precisions[PRECISION_BF16], COMPILE_REDUCE_OVERHEAD, FORM_FUSED, LAYOUT_NHWC});
 }
