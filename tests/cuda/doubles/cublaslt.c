@@ -15,11 +15,11 @@ static const struct {
 } algorithms[] = {{4 << 20, 1.0}, {1 << 16, 1.1}, {8 << 20, 0.6}, {0, 0.5, true}, {0, 1.3},
                   {0, 1.4},       {0, 1.5},       {0, 1.6},       {0, 1.7}};
 
-typedef struct preference {
+typedef struct lt_preference {
     uint64_t workspace_size;
     uint32_t reductions;
     uint32_t alignments[4];
-} preference;
+} lt_preference;
 
 size_t cublasLtGetVersion(void) {
     return (size_t)CUBLAS_VER_MAJOR * 10000;
@@ -78,8 +78,8 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cud
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *pref) {
-    *pref = create(&(preference){0, CUBLASLT_REDUCTION_SCHEME_MASK, {256, 256, 256, 256}},
-                   sizeof(preference));
+    *pref = create(&(lt_preference){0, CUBLASLT_REDUCTION_SCHEME_MASK, {256, 256, 256, 256}},
+                   sizeof(lt_preference));
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -125,7 +125,7 @@ cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t pref,
                                                     cublasLtMatmulPreferenceAttributes_t attr,
                                                     const void *buf, size_t sizeInBytes) {
-    preference *wishes = (preference *)pref;
+    lt_preference *wishes = (lt_preference *)pref;
     switch (attr) {
         ATTRIBUTE(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, wishes->workspace_size);
         ATTRIBUTE(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, wishes->reductions);
@@ -203,7 +203,7 @@ cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t *
 }
 
 /* One that was left at its default binds all four. */
-static uint32_t promised_alignment(const preference *limits) {
+static uint32_t promised_alignment(const lt_preference *limits) {
     uint32_t least = 256;
     for (size_t i = 0; i < 4; i++) {
         if (limits->alignments[i] == 256)
@@ -216,10 +216,10 @@ static uint32_t promised_alignment(const preference *limits) {
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t operationDesc, cublasLtMatrixLayout_t Adesc,
     cublasLtMatrixLayout_t Bdesc, cublasLtMatrixLayout_t Cdesc, cublasLtMatrixLayout_t Ddesc,
-    cublasLtMatmulPreference_t wishes, int requestedAlgoCount,
+    cublasLtMatmulPreference_t preference, int requestedAlgoCount,
     cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int *returnAlgoCount) {
     lt_product p = gather(operationDesc, Adesc, Bdesc, Ddesc);
-    const preference *limits = (const preference *)wishes;
+    const lt_preference *limits = (const lt_preference *)preference;
     cublasStatus_t status =
         lightHandle ? validate(&p, (const lt_layout *)Cdesc) : REFUSE("no handle");
     uint32_t alignment = promised_alignment(limits);
