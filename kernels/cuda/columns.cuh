@@ -52,14 +52,14 @@ template <int SIDE, int N> struct tile {
         volatile float *partials = given.partials + column();
         if (leads)
             EACH_OF(k, KINDS)
-            EACH_OF(j, N) partials[((count)blockIdx.y * KINDS + k) * COLUMNS + j] = sums[k].of[j];
+        EACH_OF(j, N) partials[((count)blockIdx.y * KINDS + k) * COLUMNS + j] = sums[k].of[j];
         if (!is_last_block(given.tickets + blockIdx.x, gridDim.y))
             return false;
         EACH_OF(k, KINDS) sums[k] = {};
 #pragma unroll 2
         for (unsigned share = threadIdx.x / SIDE; inside && share < gridDim.y; share += DOWN)
             EACH_OF(k, KINDS)
-            EACH_OF(j, N) sums[k].of[j] += partials[((count)share * KINDS + k) * COLUMNS + j];
+        EACH_OF(j, N) sums[k].of[j] += partials[((count)share * KINDS + k) * COLUMNS + j];
         EACH_OF(k, KINDS) sums[k] = sum_down<SIDE>(sums[k]);
         return leads;
     }

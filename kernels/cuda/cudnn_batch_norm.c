@@ -31,12 +31,12 @@ static void forward(cudnn_builder *self, const kernel_problem *p) {
     cudnn_tensor x = stored(self, p, NORM_X);
     cudnn_tensor result = stored(self, p, NORM_Y);
     cudnn_tensor y = p->flags ? builder_virtual(self, wide) : result;
-    descriptor norm = DESCRIBE(self, OPERATION_NORM_FORWARD,
+    descriptor norm = DESCRIBE(
+        self, OPERATION_NORM_FORWARD,
         VALUE_OF(OPERATION_NORM_FWD_MODE, NORM_MODE, cudnnBackendNormMode_t, CUDNN_BATCH_NORM),
         VALUE_OF(OPERATION_NORM_FWD_PHASE, NORM_FWD_PHASE, cudnnBackendNormFwdPhase_t,
                  CUDNN_NORM_FWD_TRAINING),
-        LINK_TO(OPERATION_NORM_FWD_XDESC, x.handle),
-        LINK_TO(OPERATION_NORM_FWD_YDESC, y.handle),
+        LINK_TO(OPERATION_NORM_FWD_XDESC, x.handle), LINK_TO(OPERATION_NORM_FWD_YDESC, y.handle),
         LINK_TO(OPERATION_NORM_FWD_SCALE_DESC, by_channel(self, p, NORM_SCALE, 0)),
         LINK_TO(OPERATION_NORM_FWD_BIAS_DESC, by_channel(self, p, NORM_SHIFT, 0)),
         LINK_TO(OPERATION_NORM_FWD_MEAN_DESC, by_channel(self, p, NORM_SAVED, 0)),

@@ -30,8 +30,8 @@ descriptor builder_describe(cudnn_builder *self, cudnnBackendDescriptorType_t ty
                             const cudnn_attribute *attributes, size_t count) {
     if (self->error.status != AUTOTUNE_OK)
         return NULL;
-    descriptor *slot = (descriptor *)array_push((void *)&self->owned, &self->owned_count,
-                                                sizeof(descriptor));
+    descriptor *slot =
+        (descriptor *)array_push((void *)&self->owned, &self->owned_count, sizeof(descriptor));
     error_keep(&self->error, slot ? descriptor_make(slot, type, attributes, count)
                                   : OUT_OF_MEMORY("a graph for cuDNN"));
     return slot ? *slot : NULL;
