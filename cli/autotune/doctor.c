@@ -16,10 +16,13 @@ typedef struct examination {
     engine engine;
     int passed;
     json_t *faults;
+    json_t *convolutions; /* why they are left out, or null */
 } examination;
 
 static autotune_status examine_problem(void *context, const kernel_problem *problem) {
     examination *self = context;
+    if (problem_is_convolution(problem) && !json_is_null(self->convolutions))
+        return AUTOTUNE_OK;
     bool opened_any = false;
     progress_show("testing kernels: %d so far", self->passed);
     for (const kernel_variant *const *each = self->engine.backend->variants; *each; each++) {
@@ -36,6 +39,17 @@ static autotune_status examine_problem(void *context, const kernel_problem *prob
     if (!opened_any)
         self->faults = json_push(self->faults, json_from_text(autotune_last_error()));
     return AUTOTUNE_OK;
+}
+
+/* A GPU without cuDNN has none, and is sound for every other model. */
+static json_t *examine_convolutions(engine *on) {
+    kernel plain = {0};
+    kernel_problem problem =
+        image_problem(KERNEL_CONVOLUTION, AUTOTUNE_F32,
+                      (image_geometry){2, {8, 6, 6, 1}, {8, .block = 1}, 3, 3, 1, 1});
+    bool opens = kernel_open(&plain, on, &problem, DEFAULT_VARIANT) == AUTOTUNE_OK;
+    kernel_close(&plain);
+    return json_from_text(opens ? NULL : autotune_last_error());
 }
 
 static void examine_ops(examination *self, const precision *under) {
@@ -95,6 +109,8 @@ static void print_findings(const json_t *found) {
         print_field(name, json_is_null(reason) ? "offered" : "left out: %s",
                     json_string_value(reason));
     }
+    if (*json_text_at(found, "convolutions"))
+        print_field("convolutions", "left out: %s", json_text_at(found, "convolutions"));
     const json_t *cache = json_object_get(found, "cache");
     if (*json_text_at(cache, "problem"))
         print_field("cache", "warning: %s", json_text_at(cache, "problem"));
@@ -115,13 +131,14 @@ static autotune_status examine(examination *self, const arguments *given) {
     TRY(timer_open(&clock, &self->engine.device));
     const char *timer_name = clock.kind->name;
     timer_close(&clock);
+    self->convolutions = examine_convolutions(&self->engine);
     json_t *offered = examine_precisions(self);
-    json_t *found =
-        json_pack("{ss so si ss so ss so so si sO}", "version", autotune_version(), "device",
-                  json_from_text(self->engine.device.identity), "threads", self->engine.threads,
-                  "libraries", self->engine.version, "cuda", examine_cuda(&self->engine.device),
-                  "timer", timer_name, "precisions", offered, "cache", examine_cache(given),
-                  "kernels_passed", self->passed, "kernel_faults", self->faults);
+    json_t *found = json_pack(
+        "{ss so si ss so ss so so so si sO}", "version", autotune_version(), "device",
+        json_from_text(self->engine.device.identity), "threads", self->engine.threads, "libraries",
+        self->engine.version, "cuda", examine_cuda(&self->engine.device), "timer", timer_name,
+        "precisions", offered, "convolutions", self->convolutions, "cache", examine_cache(given),
+        "kernels_passed", self->passed, "kernel_faults", self->faults);
     autotune_status status = AUTOTUNE_OK;
     if (given->flags[FLAG_JSON].text || !found)
         status = print_json(found);
