@@ -3,6 +3,8 @@
 #include "base/element.h"
 #include "ops/operands.h"
 
+#include <string.h>
+
 static bool uses_tensor_cores(const kernel *subject) {
     const kernel_problem *p = &subject->problem;
     return problem_flops(p) > 0 && subject->engine->backend->is_accelerator &&
@@ -28,8 +30,10 @@ double tolerance_of_elements(const kernel *subject, size_t operand, double large
     error += truncation(p->op == KERNEL_CONVOLUTION_FILTER ? p->rows : p->depth) * largest;
     if (result_precision(subject->engine, p) != p->out_type)
         error += element_ulp(p->type, largest) / 2;
-    /* Attention's weights, and their gradients, enter its later products in the inputs' type. */
-    if ((p->op == KERNEL_ATTENTION || p->op == KERNEL_ATTENTION_BACKWARD) && operand == 0)
+    /* In fused attention, the weights and their gradients enter later products in the inputs' type.
+     */
+    if ((p->op == KERNEL_ATTENTION || p->op == KERNEL_ATTENTION_BACKWARD) && operand == 0 &&
+        strncmp(subject->variant->name, "cudnn", 5) == 0)
         error += element_epsilon(p->type) * largest;
     /* An epilogue may be a second kernel, on a product that has been rounded once already. That
      * product is within a bias of the result, and GELU's slope is at most 1.13. */
