@@ -209,11 +209,17 @@ def product_rate(device: str, precision: str) -> float:
 
 
 def measure_peaks(args: argparse.Namespace, precisions: Iterable[str]) -> dict[str, float]:
-    """Matrix units, which peak.c has no loop for, show in a product."""
+    """The best of the whole run so far, since a busy neighbour can halve one reading.
+
+    Matrix units, which peak.c has no loop for, show in a product.
+    """
     loops = {}
     if args.device == "cpu":
         loops = json.loads(subprocess.check_output([args.build / "bench" / "peak"]))
-    return {each: max(loops.get(each, 0), product_rate(args.device, each)) for each in precisions}
+    peaks: dict[str, float] = args.peaks
+    for each in precisions:
+        peaks[each] = max(peaks.get(each, 0), loops.get(each, 0), product_rate(args.device, each))
+    return peaks
 
 
 def read_arguments() -> argparse.Namespace:
@@ -242,6 +248,7 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--compile", action=optional, default=True, help="try torch.compile")
     parser.add_argument("--exhaustive", action="store_true", help="compile every combination")
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
+    parser.set_defaults(peaks={})
     args = parser.parse_args()
     if args.rounds < 2:
         parser.error("quartiles need 2 rounds or more")

@@ -1,6 +1,7 @@
 /* search.c - autotune_search(): the phases in order, and one way out of them. */
 #include "tuner/search.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -172,6 +173,7 @@ static void abandon(search *self, autotune_status status) {
 }
 
 static void tear_down(search *self) {
+    bool held_copies = self->run.has_saved && !self->enclosing;
     forget_trials(self);
     checker_close(&self->checker);
     journal_close(&self->journal);
@@ -183,6 +185,13 @@ static void tear_down(search *self) {
     free(self->baseline_point);
     autotune_space_free(self->space);
     free(self);
+#ifdef __GLIBC__
+    if (held_copies) /* or the allocator would keep gigabytes of them for the rest of the training
+                      */
+        malloc_trim(0);
+#else
+    (void)held_copies;
+#endif
 }
 
 autotune_status autotune_search(const autotune_workload *workload, const autotune_options *options,
