@@ -85,8 +85,7 @@ static const char *const migrations[] = {
     "  validators JSON_TEXT NOT NULL,\n"
     "  config JSON_TEXT NOT NULL,\n"
     "  rounds_ms JSON_TEXT NOT NULL);\n"
-    /* Last, as VACUUM makes them, so that each table starts on the page where salvage expects it.
-     */
+    /* Last, as VACUUM makes them, so that each table starts on the page that salvage expects. */
     "CREATE INDEX entries_by_key ON entries (key);\n"
     "CREATE INDEX entries_by_family ON entries (family);",
 };

@@ -84,6 +84,7 @@ typedef struct comprehension {
 
 /* One item, or with `for` all that it makes. */
 static autotune_status read_comprehension(reader *self, comprehension *c, json_t *items) {
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc): the caller frees all that `c` holds */
     TRY(cut_formula(self, &c->formula_text));
     if (!token_is(&self->next, "for")) {
         TRY(t1_parse_over(self->spec, c->formula_text, NULL, &c->formula));
@@ -105,6 +106,7 @@ static autotune_status read_comprehension(reader *self, comprehension *c, json_t
         TRY(cut_formula(self, &c->condition_text));
         TRY(t1_parse_over(self->spec, c->condition_text, c->variable, &c->condition));
     }
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
     for (size_t i = 0; i < json_array_size(c->source); i++) {
         value item = value_of_item(json_array_get(c->source, i));
         bool wanted = true;

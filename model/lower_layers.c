@@ -130,7 +130,7 @@ void convolution_backward(lowering *l, const graph_node *node, int gradient) {
         emit_linear_backward(l, node, problem.rows, true, gradient);
         return;
     }
-    if (source(l, node, 2)) {
+    if (node->inputs[2] != NO_INPUT) {
         int rows = reorder(l, gradient, problem.image.y, problem.image.y.channels);
         accumulate(l, source(l, node, 2),
                    EMIT(l->out, over(l, KERNEL_COLUMN_SUM, node), NO_SLOT, rows), false);

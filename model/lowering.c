@@ -75,13 +75,13 @@ static kernel_problem product(const lowering *l, size_t rows, size_t columns, si
 
 int emit_linear(lowering *l, const graph_node *node, size_t rows, bool as_image) {
     const graph_node *weight = source(l, node, 1);
+    kernel_problem problem =
+        product(l, rows, weight->shape[0], weight->shape[1], WITH_B_TRANSPOSED);
     const graph_node *bias = source(l, node, 2);
-    unsigned flags = WITH_B_TRANSPOSED;
     if (bias)
-        flags |= WITH_BIAS | (reads_cast_copy(l->how, bias) ? WITH_NARROW_BIAS : 0U);
+        problem.flags |= WITH_BIAS | (reads_cast_copy(l->how, bias) ? WITH_NARROW_BIAS : 0U);
     int x = value_as(l, source(l, node, 0), as_image);
-    return EMIT(l->out, product(l, rows, weight->shape[0], weight->shape[1], flags), NO_SLOT, x,
-                value_as(l, weight, false), value_as(l, bias, false));
+    return EMIT(l->out, problem, NO_SLOT, x, value_as(l, weight, false), value_as(l, bias, false));
 }
 
 void emit_linear_backward(lowering *l, const graph_node *node, size_t rows, bool as_image,

@@ -28,7 +28,7 @@ static void spoil_gradient(const kernel_problem *problem, float *gradient) {
     operand_shape shapes[MOST_OPERANDS];
     problem_operands(problem, shapes);
     size_t row = problem->op == KERNEL_MATMUL ? problem->columns : problem->depth;
-    float factor = planted == GRADIENT_DOUBLED ? 2 : planted == GRADIENT_FLIPPED ? -1 : 0;
+    float factor = planted == GRADIENT_DOUBLED ? 2.0F : planted == GRADIENT_FLIPPED ? -1.0F : 0.0F;
     for (size_t i = planted == LAST_CHANNEL_ZEROED ? shapes[0].count - row : 0; i < shapes[0].count;
          i++)
         gradient[i] *= factor;

@@ -4,8 +4,10 @@
 #include "base/element.h"
 #include "kernels/cuda/cuda_engine.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type takes none */
 #define SET(function, object, attribute, type, value)                                              \
     CUBLASLT(function, object, attribute, (const void *)(type[]){value}, sizeof(type))
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define SET_OPERATION(self, name, type, value)                                                     \
     SET(cublasLtMatmulDescSetAttribute, (self)->operation, CUBLASLT_MATMUL_DESC_##name, type, value)
 #define SET_LAYOUT(layout, name, type, value)                                                      \
