@@ -199,6 +199,7 @@ static void expect_refused(autotune_model *model, autotune_tensor last, const ch
     autotune_trainer *trainer = NULL;
     cr_expect_eq(last, 0);
     EXPECT_INVALID(trainer_create(model, NULL, 2, &on_cpu, &trainer), words);
+    autotune_trainer_free(trainer);
     autotune_model_free(model);
 }
 
