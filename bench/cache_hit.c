@@ -7,6 +7,7 @@
 
 #include <autotune.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { TENSORS = 300, WIDTH = 64, HITS = 101 };
 
@@ -37,6 +38,7 @@ static void buffers(void *user, autotune_buffers *list) {
 }
 
 int main(int argc, char **argv) {
+    setenv("AUTOTUNE_LOG", "quiet", 0);
     if (argc != 2) {
         fprintf(stderr, "usage: %s SCRATCH.db\n", argv[0]);
         return 2;

@@ -102,7 +102,16 @@ autotune_status nvidia_load(nvidia_library *self) {
     return error_raise(&self->outcome);
 }
 
+static int has_like_name(struct dl_phdr_info *loaded, size_t size, void *soname) {
+    (void)size;
+    const char *slash = strrchr(loaded->dlpi_name, '/');
+    return strncmp(slash ? slash + 1 : loaded->dlpi_name, soname, strcspn(soname, ".")) == 0;
+}
+
+/* A cache hit asks for every buffer, and dlopen() would search the disk each time. */
 bool nvidia_is_resident(const char *soname) {
+    if (!dl_iterate_phdr(has_like_name, (void *)soname))
+        return false;
     void *handle = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
     if (handle)
         dlclose(handle);
