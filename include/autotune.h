@@ -142,6 +142,10 @@ typedef struct autotune_workload {
     /* Holds the buffers to a known answer, after a check's first step from the saved state.
      * Not 0: the configuration is wrong. */
     int (*verify)(void *user);
+    /* A guess at what a configuration's first `apply` and step still have to spend on compiling;
+     * 0 if nothing. Those that need time are tried last, as far as the budget allows. It is asked
+     * often, and all ranks must agree on when it is 0. */
+    double (*compile_seconds)(void *user, const autotune_config *config);
 } autotune_workload;
 
 typedef enum autotune_mode {
@@ -184,6 +188,7 @@ typedef struct autotune_options {
      * one candidate, beyond the dozen steps without which there can be no verdict. */
     double candidate_seconds;
     uint64_t candidate_steps;
+    int quiet; /* print warnings only */
 } autotune_options;
 
 typedef struct autotune_result autotune_result;

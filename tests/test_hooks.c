@@ -1,4 +1,4 @@
-/* A workload's optional callbacks: `prepare` and `verify`. */
+/* A workload's optional callbacks: `prepare`, `verify` and `compile_seconds`. */
 #include "tests/support/fake_clock.h"
 #include "tests/support/toy.h"
 
@@ -79,6 +79,89 @@ Test(hooks, a_baseline_that_misses_it_is_an_error) {
     t->work.verify = verify;
     EXPECT_ERROR(toy_try(t, NULL), AUTOTUNE_ERROR_WORKLOAD, "not the known answer");
     t->options.skip_check = 1;
+    toy_search(t);
+    cr_expect_eq(t->a, 2);
+}
+
+/* Each value of `a` above 0 takes 20 s to compile, once for each `b`. */
+static bool compiled[3][2];
+static int compile_order[8];
+static size_t compile_count;
+
+static double compile_seconds(void *user, const autotune_config *config) {
+    (void)user;
+    int64_t a = autotune_config_int(config, "a");
+    return a > 0 && !compiled[a][autotune_config_int(config, "b")] ? 20 : 0;
+}
+
+static int compile(toy *self) {
+    if (self->a == 0 || compiled[self->a][self->b])
+        return 0;
+    compiled[self->a][self->b] = true;
+    compile_order[compile_count++] = 10 * self->a + self->b;
+    fake_clock_spend(20000);
+    return 0;
+}
+
+static double cost_of_three_knobs(toy *self) {
+    return 10 - self->a - 3 * self->b - 0.5 * self->c;
+}
+
+static toy *toy_that_compiles(double budget_seconds) {
+    toy *t = toy_start("0,1,2");
+    autotune_space_add(t->space, "b", "0,1");
+    autotune_space_add(t->space, "c", "0,1");
+    t->work.compile_seconds = compile_seconds;
+    t->on_apply = compile;
+    t->cost_ms = cost_of_three_knobs;
+    t->options.budget_seconds = budget_seconds;
+    return t;
+}
+
+Test(hooks, nothing_is_compiled_that_the_budget_cannot_hold) {
+    toy *t = toy_that_compiles(19);
+    json_t *result = toy_search(t);
+    cr_expect_eq(compile_count, 0);
+    cr_expect(t->a == 0 && t->b == 1 && t->c == 1);
+    cr_expect_eq(json_number_at(result, "rejected_trials"), 0);
+    cr_expect(json_is_false(json_object_get(result, "complete")));
+}
+
+Test(hooks, compiling_starts_from_the_leader_and_a_larger_budget_goes_on) {
+    toy *t = toy_that_compiles(39);
+    cr_expect_leq(json_number_at(toy_search(t), "search_s"), 39);
+    cr_expect_eq(compile_count, 1);
+    cr_expect(t->a == 1 && t->b == 1 && t->c == 1, "a=%d b=%d c=%d", t->a, t->b, t->c);
+
+    t->options.budget_seconds = 200;
+    json_t *result = toy_search(t);
+    cr_expect_eq(compile_order[1], 21);
+    cr_expect(t->a == 2 && t->b == 1 && t->c == 1);
+    cr_expect_eq(json_number_at(result, "trials") + json_number_at(result, "inherited_trials"), 12);
+    cr_expect(json_is_true(json_object_get(result, "complete")));
+}
+
+static bool interrupted;
+
+static int fail_as_if_interrupted(toy *self) {
+    interrupted |= self->a == unwanted;
+    return self->a == unwanted;
+}
+
+static int cancel_if_interrupted(void *user, const autotune_progress *progress) {
+    (void)user, (void)progress;
+    return interrupted;
+}
+
+Test(hooks, a_step_that_fails_because_of_a_cancellation_is_tried_again) {
+    toy *t = toy_start("0,1,2");
+    t->on_step = fail_as_if_interrupted;
+    t->options.progress = cancel_if_interrupted;
+    unwanted = 2;
+    json_t *result = NULL;
+    cr_expect_eq(toy_try(t, &result), AUTOTUNE_ERROR_CANCELLED);
+    interrupted = false;
+    unwanted = -1;
     toy_search(t);
     cr_expect_eq(t->a, 2);
 }

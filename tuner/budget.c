@@ -9,9 +9,9 @@ static const double most_for_confirmation = 0.35; /* of the budget */
 
 /* To apply the winner. 0 until the baseline has been timed. */
 static double finish_seconds(const search *self) {
-    if (self->trial_count == 0)
+    if (self->trial_count == 0 || self->trials[BASELINE].passes == 0)
         return 0;
-    return fmax(self->trials[BASELINE].start_seconds,
+    return fmax(fmax(self->trials[BASELINE].start_seconds, 1e-9),
                 self->trials[search_leader(self)].start_seconds);
 }
 

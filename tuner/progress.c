@@ -2,7 +2,8 @@
 #include "tuner/search.h"
 
 log_level search_log_level(const search *self) {
-    return self->enclosing || !team_is_leader(&self->run.team) ? LOG_DEBUG : LOG_INFO;
+    bool speaks = !self->enclosing && !self->settings.quiet && team_is_leader(&self->run.team);
+    return speaks ? LOG_INFO : LOG_DEBUG;
 }
 
 size_t search_best_candidate(const search *self) {
@@ -49,4 +50,8 @@ autotune_status search_report(search *self, const char *phase) {
     return team_any(&self->run.team, cancelled)
                ? FAIL(AUTOTUNE_ERROR_CANCELLED, "the progress callback cancelled the search")
                : AUTOTUNE_OK;
+}
+
+autotune_status search_report_again(void *self) {
+    return search_report(self, ((search *)self)->phase);
 }

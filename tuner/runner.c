@@ -96,6 +96,12 @@ static autotune_status callback_outcome(runner *self, const char *callback, int 
                       *why ? ": " : "", why);
     status = team_outcome(&self->team, status);
     guard_note_life(&self->guard);
+    if (status == AUTOTUNE_ERROR_WORKLOAD && self->may_go_on && !self->abandoning) {
+        kept_error failure = {0};
+        error_keep(&failure, status);
+        TRY(self->may_go_on(self->asker));
+        return error_raise(&failure);
+    }
     TRY(status);
     if (self->timeout_seconds == 0 ||
         runner_clock(self) - self->limited_at <= self->timeout_seconds)

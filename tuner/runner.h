@@ -46,6 +46,9 @@ typedef struct runner {
     /* Optional: the bytes of host memory that the search holds beside `saved`. */
     size_t (*own_bytes)(const void *owner);
     const void *owner;
+    /* Optional: asked when a callback fails, since a cancellation may be what made it fail. */
+    autotune_status (*may_go_on)(void *asker);
+    void *asker;
 } runner;
 
 /* Lists the buffers and opens the device that they are on. Close the runner in any case. */

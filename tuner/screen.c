@@ -7,7 +7,8 @@
 
 #include <stdlib.h>
 
-static const double probing_share = 0.03; /* of the budget, for each precision */
+static const double probing_share = 0.03;          /* of the budget, for each precision */
+static const double share_before_compiling = 0.25; /* of the time that is left, at most */
 
 autotune_status search_absorb_failure(search *self, size_t index, autotune_status status) {
     if (status != AUTOTUNE_ERROR_WORKLOAD)
@@ -128,6 +129,11 @@ static autotune_status run_trial(search *self, size_t index, bool checked_before
     return AUTOTUNE_OK;
 }
 
+autotune_status search_try(search *self, const int *point) {
+    TRY(search_add_trial(self, point));
+    return run_trial(self, self->trial_count - 1, false);
+}
+
 /* The trials that this search has run, to tell how long the next will take. */
 typedef struct tally {
     size_t count;
@@ -141,7 +147,7 @@ static size_t affordable_trials(const search *self, const tally *run) {
     if (run->count > 1)
         each = (runner_clock(&self->run) - run->second_began) / (double)(run->count - 1);
     else if (run->count == 1)
-        each *= 3;
+        each *= PASSES_IN_A_TRIAL;
     double spare = search_seconds_left(self) - search_confirmation_seconds(self, run->count == 0);
     return spare > each ? (size_t)fmin(spare / each, 1e15) : 0;
 }
@@ -181,7 +187,7 @@ static autotune_status prepare_batch(search *self, size_t first) {
     return search_absorb_deadline(self, status);
 }
 
-static autotune_status try_proposals(search *self, int *point) {
+static autotune_status try_proposals(search *self, int *point, double until) {
     const point_set *proposed = &self->chooser.past.points;
     size_t next = proposed->count;
     for (tally run = {0};; run.count++) {
@@ -189,7 +195,7 @@ static autotune_status try_proposals(search *self, int *point) {
         if (run.count == 1)
             run.second_began = runner_clock(&self->run);
         size_t affordable = self->chooser.affordable = affordable_trials(self, &run);
-        if (next == proposed->count) {
+        if (next == proposed->count && runner_clock(&self->run) < until) {
             TRY(propose_batch(self, point));
             TRY(prepare_batch(self, next));
         }
@@ -197,9 +203,19 @@ static autotune_status try_proposals(search *self, int *point) {
         if (next == proposed->count || affordable == 0)
             return AUTOTUNE_OK;
         point_copy(self->space, point, point_set_at(proposed, next++));
-        TRY(search_add_trial(self, point));
-        TRY(run_trial(self, self->trial_count - 1, false));
+        TRY(search_try(self, point));
     }
+}
+
+static autotune_status try_candidates(search *self, int *point) {
+    if (!self->run.work.compile_seconds)
+        return try_proposals(self, point, INFINITY);
+    double until = runner_clock(&self->run) + share_before_compiling * search_seconds_left(self);
+    TRY(search_hold_back_uncompiled(self));
+    autotune_status status = try_proposals(self, point, until);
+    search_release_uncompiled(self);
+    TRY(status);
+    return search_try_uncompiled(self);
 }
 
 /* The best of the inherited trials runs again, to set the pace. */
@@ -241,7 +257,7 @@ autotune_status search_screen(search *self, int64_t resumed) {
         return AUTOTUNE_OK;
     }
     int *point = point_new(self->space);
-    autotune_status status = point ? try_proposals(self, point) : AUTOTUNE_ERROR_MEMORY;
+    autotune_status status = point ? try_candidates(self, point) : AUTOTUNE_ERROR_MEMORY;
     free(point);
     TRY(status);
     return retry_postponed(self);

@@ -16,6 +16,7 @@ enum { BASELINE = 0 }; /* its place among the trials */
 
 enum {
     FEWEST_ROUNDS = 3,     /* of the final */
+    PASSES_IN_A_TRIAL = 3, /* its check, its block and the pacer's */
     LONG_CHECK_PASSES = 40 /* its reference, its probes and a finalist or two, in timing passes */
 };
 
@@ -114,13 +115,16 @@ autotune_status search_fail_for_memory(const search *self);
 
 /* progress.c */
 
-/* Nested searches, and all ranks but the first, speak only at the debug level. */
+/* Nested and quiet searches, and all ranks but the first, speak only at the debug level. */
 log_level search_log_level(const search *self);
 /* The fastest sound trial, and the same without the baseline; BASELINE if there is none. */
 size_t search_leader(const search *self);
 size_t search_best_candidate(const search *self);
 /* Tells the progress callback, which may cancel. */
 autotune_status search_report(search *self, const char *phase);
+
+/* For the runner: reports again, in the same phase. */
+autotune_status search_report_again(void *self);
 
 /* lookup.c: phase 1 */
 
@@ -157,6 +161,9 @@ autotune_status search_load_priors(search *self, int64_t resumed);
 
 autotune_status search_add_trial(search *self, const int *point);
 
+/* Adds a trial, checks it and times it. */
+autotune_status search_try(search *self, const int *point);
+
 /* How many candidates are proposed at once. */
 size_t search_batch_size(const search *self);
 
@@ -172,6 +179,13 @@ autotune_status search_absorb_failure(search *self, size_t index, autotune_statu
 
 /* Checks a trial, and concludes it if it is wrong. */
 autotune_status search_check(search *self, size_t index);
+
+/* compiling.c: for a workload with `compile_seconds` */
+
+/* Between these two, the space has only what needs no compiling. */
+autotune_status search_hold_back_uncompiled(search *self);
+void search_release_uncompiled(search *self);
+autotune_status search_try_uncompiled(search *self);
 
 /* confirm.c: phase 6 */
 

@@ -59,6 +59,7 @@ static autotune_status require_like_ranks(search *self) {
                                 self->run.list.state.count > 0,
                                 self->run.work.shortlist != NULL,
                                 self->run.work.verify != NULL,
+                                self->run.work.compile_seconds != NULL,
                                 self->run.work.prepare ? search_batch_size(self) : 0,
                                 self->enclosing != NULL};
     hash_bytes(&sum, numbers, sizeof numbers);
@@ -92,6 +93,8 @@ autotune_status search_set_up(search *self, const autotune_workload *given,
         return OUT_OF_MEMORY("a configuration");
     TRY(runner_open(&self->run, &work, &self->settings, self->baseline));
     search_discount_checker(self);
+    self->run.may_go_on = search_report_again;
+    self->run.asker = self;
     key_executable(&work, self->executable);
     TRY(key_describe(&self->run, self->space, &self->settings, &self->entry));
     return require_like_ranks(self);
