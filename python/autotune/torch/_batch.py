@@ -1,0 +1,137 @@
+"""A training batch: what the model is called with, and how its output becomes a loss."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils import _pytree as pytree
+
+from autotune._search import WorkloadError
+
+LossFunction = Callable[..., Tensor]
+
+
+def map_tensors(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
+    if isinstance(tree, Tensor):
+        return change(tree)
+    return pytree.tree_map_only(Tensor, change, tree)
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+class Call(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @staticmethod
+    def of(inputs: Any) -> "Call":
+        if isinstance(inputs, Mapping):
+            return Call((), dict(inputs))
+        return Call(tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,), {})
+
+    def to(self, function: Callable[..., Any]) -> Any:
+        return function(*self.args, **self.kwargs)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Call":
+        return Call(map_tensors(change, self.args), map_tensors(change, self.kwargs))
+
+    def tensors(self) -> list[Tensor]:
+        return tensors_in([self.args, sorted(self.kwargs.items())])
+
+    def shape(self) -> Hashable:
+        return tuple((None if t.is_nested else t.shape, t.dtype) for t in self.tensors())
+
+
+def _accepts(function: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(getattr(function, "forward", function)).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # a built-in that does not say
+        return count > 1
+    return True
+
+
+class StandInLoss:
+    """The loss that the model returns, or else a distance whose gradient is not degenerate."""
+
+    def __init__(self) -> None:
+        self._targets: dict[int, Tensor] = {}
+        self.description = ""  # of what it has used, once it has run
+
+    def _distance(self, index: int, output: Tensor) -> Tensor:
+        if index not in self._targets:
+            noise = torch.randn(output.shape, generator=torch.Generator().manual_seed(index))
+            self._targets[index] = noise.to(output.device)
+        return nn.functional.mse_loss(output.float(), self._targets[index])
+
+    def __call__(self, output: Any) -> Tensor:
+        own = output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", None)
+        self.description = "the model's own `loss` output"
+        if isinstance(own, Tensor):
+            return own.mean()
+        outputs = [tensor for tensor in tensors_in(output) if tensor.requires_grad]
+        if not outputs:
+            raise WorkloadError("the model returns no tensor that has a gradient; give a loss_fn")
+        if outputs[0].dim() == 0:
+            self.description = "the model's scalar output"
+            return outputs[0]
+        self.description = "the outputs' mean squared distance from random targets"
+        return torch.stack([self._distance(*each) for each in enumerate(outputs)]).sum()
+
+
+@dataclass(frozen=True)
+class Batch:
+    call: Call
+    loss_fn: LossFunction
+    targets: tuple[Any, ...] = ()  # what `loss_fn` takes after the output
+
+    @staticmethod
+    def from_sample(model: nn.Module, sample: Any, loss_fn: LossFunction | None) -> "Batch":
+        """Of several parts the last is the target, unless only the model can take it."""
+        takes_target = loss_fn is not None and not _accepts(loss_fn, 1)
+        count = len(sample) if isinstance(sample, (tuple, list)) else 1
+        paired = count > 1 and (takes_target or not _accepts(model, count))
+        call = Call.of((sample[0] if count == 2 else sample[:-1]) if paired else sample)
+        if loss_fn is None or not takes_target:
+            return Batch.from_call(call, loss_fn)
+        target = sample[-1] if paired else dict(sample) if isinstance(sample, Mapping) else sample
+        return Batch(call, loss_fn, (target,))
+
+    @staticmethod
+    def from_call(call: Call, loss_fn: LossFunction | None) -> "Batch":
+        return Batch(call, loss_fn if loss_fn and _accepts(loss_fn, 1) else StandInLoss())
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(self.call.map(change), self.loss_fn, map_tensors(change, self.targets))
+
+    def copy_to(self, device: torch.device | None) -> "Batch":
+        """Cut from the caller's graph, and safe from a model that changes its input."""
+
+        def copy(tensor: Tensor) -> Tensor:
+            detached = tensor.detach().to(device or tensor.device, copy=True)
+            return detached.requires_grad_(tensor.requires_grad)
+
+        return self.map(copy)
+
+    def another(self) -> "Batch":
+        """With other inputs, to expose a step that reads stale ones. Integers may be indices."""
+
+        def halve(tensor: Tensor) -> Tensor:
+            if not tensor.is_floating_point():
+                return tensor
+            return (tensor.detach() / 2).requires_grad_(tensor.requires_grad)
+
+        return replace(self, call=self.call.map(halve))
+
+    def loss(self, model: nn.Module) -> Tensor:
+        loss = self.loss_fn(self.call.to(model), *self.targets)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            given = tuple(loss.shape) if isinstance(loss, Tensor) else type(loss).__name__
+            raise WorkloadError(f"loss_fn must return a tensor of one element, and gave {given}")
+        return loss

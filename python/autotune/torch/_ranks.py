@@ -1,0 +1,28 @@
+"""The ranks of torch.distributed search together, so that they all take one answer."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+from torch import distributed
+
+from autotune._search import Ranks
+
+
+@contextlib.contextmanager
+def ranks() -> Iterator[Ranks | None]:
+    running = distributed.is_available() and distributed.is_initialized()
+    if not running or distributed.get_world_size() == 1:
+        yield None
+        return
+    group = distributed.new_group(backend="gloo")  # on the host, away from what is being timed
+
+    def maximum(values: list[float]) -> list[float]:
+        shared = torch.tensor(values, dtype=torch.float64, device="cpu")
+        distributed.all_reduce(shared, distributed.ReduceOp.MAX, group)
+        return list(shared.tolist())
+
+    try:
+        yield Ranks(distributed.get_rank(), distributed.get_world_size(), maximum)
+    finally:
+        distributed.destroy_process_group(group)

@@ -1,0 +1,75 @@
+"""Small models, and the usual training loop. The build's programs must be on the PATH."""
+
+import json
+import subprocess
+
+import torch
+from torch import nn
+
+LOSS = nn.CrossEntropyLoss()
+
+
+def convnet():
+    return nn.Sequential(
+        nn.Conv2d(3, 8, 3, bias=False),
+        nn.BatchNorm2d(8),
+        nn.Tanh(),
+        nn.Conv2d(8, 8, 3),
+        nn.Dropout(0.25),
+        nn.Flatten(),
+        nn.Linear(128, 4),
+    )
+
+
+def images(count=16):
+    return torch.randn(count, 3, 8, 8), torch.randint(4, (count,))
+
+
+def perceptron():
+    return nn.Sequential(nn.Linear(12, 32), nn.Tanh(), nn.Linear(32, 4))
+
+
+def vectors(count=16):
+    return torch.randn(count, 12), torch.randint(4, (count,))
+
+
+class Meddling(nn.Module):
+    """A perceptron whose output goes through a test's function."""
+
+    def __init__(self, meddle):
+        super().__init__()
+        self.layers = perceptron()
+        self.meddle = meddle
+
+    def forward(self, inputs):
+        return self.meddle(self.layers(inputs))
+
+
+def train(model, optimizer, scaler, batches, autocast=True):
+    losses = []
+    for inputs, labels in batches:
+        optimizer.zero_grad(set_to_none=True)
+        with torch.amp.autocast("cpu", enabled=autocast):
+            loss = LOSS(model(inputs), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        losses.append(loss.item())
+    return losses
+
+
+def copy_state(model):
+    return {name: tensor.clone() for name, tensor in model.state_dict().items()}
+
+
+def assert_state(model, state):
+    torch.testing.assert_close(dict(model.state_dict()), state, rtol=0, atol=0)
+
+
+def ask_cache(*words):
+    return json.loads(subprocess.check_output(["autotune-db", *map(str, words), "--json"]))
+
+
+def trials_of(tuner):
+    listed = ask_cache("trials", tuner.result["id"])
+    return listed["trials"] if isinstance(listed, dict) else listed

@@ -1,0 +1,187 @@
+"""The user's loop, under each thing that can win."""
+
+import copy
+import io
+
+import autotune
+import pytest
+import torch
+from autotune.torch import AutoTune, _batch_size, _knobs, _switches, quick_optimize
+from support import LOSS, assert_state, convnet, copy_state, images, perceptron, train, vectors
+from torch import nn
+
+
+@pytest.fixture
+def winning(monkeypatch):
+    """Makes a configuration the answer, as the baseline of a search that is off."""
+    monkeypatch.setenv("AUTOTUNE_MODE", "off")
+    monkeypatch.setattr(_knobs, "precisions", lambda *_: ["fp32", "bf16", "fp16"])
+
+    def optimize(model, precision, optimizer, layout):
+        monkeypatch.setenv(
+            "AUTOTUNE_PIN", f"precision={precision},optimizer={optimizer},layout={layout}"
+        )
+        return quick_optimize(model, learning_rate=0.01)
+
+    return optimize
+
+
+@pytest.mark.parametrize("autocast", [True, False])
+@pytest.mark.parametrize(
+    ("precision", "dtype", "form", "layout"),
+    [
+        ("fp32", torch.float32, "foreach", "nhwc"),
+        ("bf16", torch.bfloat16, "per-tensor", "nchw"),
+        ("fp16", torch.float16, "fused", "nhwc"),
+    ],
+)
+def test_the_usual_loop_learns_under_the_winner(winning, autocast, precision, dtype, form, layout):
+    model, seen = convnet(), []
+    keys = list(model.state_dict())
+    model[3].register_forward_hook(lambda _, inputs, output: seen.append(output))
+    model, optimizer, scaler = winning(model, precision, form, layout)
+    losses = train(model, optimizer, scaler, [images()] * 30, autocast)
+    assert losses[-1] < losses[0] / 4
+    assert seen[-1].dtype == dtype and seen[-1].is_contiguous() == (layout == "nchw")
+    assert scaler.is_enabled() == (precision == "fp16")
+    group = optimizer.param_groups[0]
+    assert (group["fused"], group["foreach"]) == (form == "fused", form == "foreach")
+    assert list(model.state_dict()) == keys
+    assert model(images()[0]).dtype == torch.float32
+
+
+@pytest.mark.parametrize("before_first_batch", [True, False])
+def test_a_checkpoint_resumes_under_another_winner(winning, before_first_batch):
+    batches = [images() for _ in range(6)]
+    first = winning(convnet(), "fp32", "per-tensor", "nchw")
+    train(*first, batches[:3])
+    checkpoint = copy.deepcopy([part.state_dict() for part in first])
+    second = winning(convnet(), "fp32", "fused", "nhwc")
+    if not before_first_batch:
+        train(*second, batches[:1])
+    for part, state in zip(second, checkpoint, strict=True):
+        part.load_state_dict(state)
+    for run in (first, second):
+        run[0][4].p = 0
+        train(*run, batches[3:])
+    assert second[1].param_groups[0]["fused"]
+    torch.testing.assert_close(first[0].state_dict(), second[0].state_dict(), atol=1e-4, rtol=0)
+
+
+def test_a_loss_scale_survives_loading_before_the_first_batch(winning):
+    model, optimizer, scaler = winning(convnet(), "fp16", "fused", "nchw")
+    scaler.load_state_dict(torch.amp.GradScaler("cpu", init_scale=128).state_dict())
+    train(model, optimizer, scaler, [images()])
+    assert scaler.get_scale() == 128
+
+
+def test_copies_and_pickles_are_plain_models(winning):
+    model, *rest = winning(convnet(), "bf16", "fused", "nhwc")
+    train(model, *rest, [images()])
+    file = io.BytesIO()
+    torch.save(model, file)
+    assert b"autotune" not in file.getvalue()
+    twin = copy.deepcopy(model)
+    nn.init.zeros_(twin[6].weight)
+    assert twin(images()[0]).eq(twin[6].bias).all()
+
+
+def test_images_come_out_in_plain_order(winning):
+    model, _, _ = winning(nn.Conv2d(3, 4, 3), "fp32", "fused", "nhwc")
+    assert model(images()[0]).is_contiguous() and not model.weight.is_contiguous()
+
+
+def test_arguments_pin_their_knobs():
+    def space(*pins):
+        flags = _switches.Flags.read()
+        return _knobs.declare(convnet(), torch.device("cpu"), _knobs.Pins(*pins), flags)
+
+    assert space("max-autotune", True, None, True, True) == {
+        "precision": ["bf16"],
+        "compile": ["max-autotune"],
+        "optimizer": ["fused"],
+        "layout": ["nhwc"],
+    }
+    assert space("default", False, False, False, False) == {
+        "precision": ["fp32"],
+        "compile": ["eager"],
+        "optimizer": ["per-tensor", "foreach"],
+        "layout": ["nchw"],
+    }
+
+
+def test_a_gpu_adds_tf32_fp16_and_cudnn_benchmark(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    gpu, found = torch.device("cuda", 0), _switches.Flags.read()
+    space = _knobs.declare(convnet(), gpu, _knobs.Pins(None, None, None, None, None), found)
+    assert space["precision"] == ["fp32", "tf32", "bf16", "fp16"]
+    assert found.under({knob: values[0] for knob, values in space.items()}, gpu) == found
+    try:
+        found.under({"precision": "tf32", "cudnn_benchmark": "on"}, gpu).write()
+        assert torch.backends.cuda.matmul.allow_tf32 and torch.backends.cudnn.benchmark
+    finally:
+        found.write()
+    assert _switches.Flags.read() == found
+
+
+def test_benchmarks_count_their_iterations_and_change_nothing():
+    model, sample, calls = convnet(), images(), []
+    state = copy_state(model)
+    model.register_forward_hook(lambda *_: calls.append(torch.is_grad_enabled()))
+    tuner = AutoTune(model, "cpu", 16, False)
+    forward = tuner.benchmark(sample[0], iterations=20)
+    assert calls == [False] * 30
+    _, optimizer, _ = tuner.optimize(use_compile=False, use_amp=False, use_channels_last=True)
+    step = tuner.benchmark_step(sample, 20, loss_fn=LOSS)
+    assert tuner.result["source"] == "search"
+    tuner.benchmark(sample[0], 1)
+    for timing in (forward, step):
+        assert timing == {
+            "total_time": timing["total_time"],
+            "iterations": 20,
+            "ms_per_iteration": pytest.approx(50 * timing["total_time"]),
+            "throughput": pytest.approx(20 / timing["total_time"]),
+        }
+    assert_state(model, state)
+    assert not optimizer.state
+
+
+def test_the_largest_batch_stops_at_an_allocation_that_fails():
+    def exhaust(_, inputs):
+        if len(inputs[0]) > 40:
+            torch.empty(1 << 60, dtype=torch.uint8)
+
+    model = nn.Sequential(perceptron(), nn.BatchNorm1d(4))
+    state = copy_state(model)
+    model.register_forward_pre_hook(exhaust)
+    assert AutoTune.get_optimal_batch_size(model, "cpu", (12,)) == 32
+    assert AutoTune.get_optimal_batch_size(model, "cpu", (12,), 3, 31) == 16
+    with pytest.raises(autotune.Error, match="a batch of 64 does not fit"):
+        AutoTune.get_optimal_batch_size(model, "cpu", (12,), 33)
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        AutoTune.get_optimal_batch_size(model, "cpu", (13,))
+    assert_state(model, state)
+
+
+def test_the_largest_batch_stops_before_the_host_runs_out(monkeypatch):
+    assert 0 < _batch_size.free_host_bytes() < float("inf")
+    monkeypatch.setattr(_batch_size, "free_host_bytes", lambda: 1 << 20)
+    wide = nn.Sequential(nn.Linear(12, 4096), nn.Tanh(), nn.Linear(4096, 4))  # 16 KiB a sample
+    assert AutoTune.get_optimal_batch_size(wide, "cpu", (12,)) == 32
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"optimizer_name": "Lion"}, "use AdamW, Adam or SGD"),
+        ({"compile_mode": "fast"}, "use one of default"),
+        ({"budget_seconds": 0}, "positive"),
+        ({"device": "cuda"}, "finds no GPU"),
+        ({"device": "meta"}, "'cpu' and 'cuda'"),
+        ({"sample": vectors(), "loss_fn": lambda output: output}, r"one element.*\(16, 4\)"),
+        ({"sample": vectors(), "loss_fn": lambda output: output.sum() / 0}, "baseline failed"),
+    ],
+)
+def test_bad_input_is_named(arguments, words):
+    with pytest.raises((ValueError, autotune.Error), match=words):
+        quick_optimize(perceptron(), **arguments)
