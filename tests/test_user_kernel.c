@@ -126,7 +126,7 @@ Test(user_kernel, variants_compile_side_by_side_and_never_during_a_step) {
     autotune_kernel_options options = {.size = sizeof options, .jobs = 2};
     EXPECT_OK(autotune_kernel_open(SPEC_FILE, &options, &kernel));
     EXPECT_OK(autotune_kernel_tune(kernel, NULL, NULL));
-    autotune_kernel_free(kernel);
+    autotune_kernel_close(kernel);
     EXPECT_CONTAINS(read_file("events", NULL), ".++--.");
 
     remove("events");
@@ -172,7 +172,7 @@ Test(user_kernel, the_default_is_as_given_or_else_the_first_that_is_valid) {
                     "#define V 3\n#define W 2\n#define kernel_tuner 1\n");
     cr_expect_str_eq(autotune_kernel_flags(kernel)[1], "-DW=2");
     cr_expect_null(autotune_kernel_flags(kernel)[3]);
-    autotune_kernel_free(kernel);
+    autotune_kernel_close(kernel);
     write_c_spec(TWO_KNOBS(", `Default`: 1"), FLOATS);
     EXPECT_INVALID(try_spec(NULL, NULL), "pinned to its Default: constraint \"V > W\"");
 }
@@ -194,7 +194,7 @@ Test(user_kernel, wrong_calls_are_refused) {
     EXPECT_OK(autotune_kernel_join(kernel, space, "a_"));
     EXPECT_INVALID(autotune_kernel_join(kernel, space, "b_"), "open it again");
     autotune_space_free(space);
-    autotune_kernel_free(kernel);
+    autotune_kernel_close(kernel);
 }
 
 typedef struct trainer {
@@ -246,7 +246,7 @@ static json_t *tune_step(void) {
     json_t *verdict = keep_json(json_loads(autotune_result_json(result), 0, NULL));
     autotune_result_free(result);
     autotune_space_free(space);
-    autotune_kernel_free(t.kernel);
+    autotune_kernel_close(t.kernel);
     return verdict;
 }
 

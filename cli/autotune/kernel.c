@@ -116,7 +116,7 @@ static autotune_status run(const arguments *given) {
     kept_error outcome = {0};
     TRY(autotune_kernel_open(given->operand, &options, &kernel));
     error_keep(&outcome, tune(given, kernel));
-    autotune_kernel_free(kernel);
+    autotune_kernel_close(kernel);
     return error_raise(&outcome);
 }
 

@@ -25,7 +25,7 @@ typedef struct autotune_kernel_options {
 AUTOTUNE_API autotune_status autotune_kernel_open(const char *spec_path,
                                                   const autotune_kernel_options *options,
                                                   autotune_kernel **kernel);
-AUTOTUNE_API void autotune_kernel_free(autotune_kernel *kernel);
+AUTOTUNE_API void autotune_kernel_close(autotune_kernel *kernel);
 
 /* autotune_search() on the kernel alone, with data made as the spec says. The winner becomes the
  * current variant. `options` and `result` may be NULL. */
@@ -40,7 +40,7 @@ AUTOTUNE_API autotune_status autotune_kernel_run(autotune_kernel *kernel, void *
                                                  size_t count);
 
 /* The current variant for your own build: as the text of a C header, or as compiler arguments that
- * end with NULL. Both are valid until the kernel is next tuned, applied or freed. */
+ * end with NULL. Both are valid until the kernel is next tuned, applied or closed. */
 AUTOTUNE_API const char *autotune_kernel_header(const autotune_kernel *kernel);
 AUTOTUNE_API const char *const *autotune_kernel_flags(const autotune_kernel *kernel);
 

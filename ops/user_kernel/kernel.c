@@ -53,11 +53,11 @@ autotune_status autotune_kernel_open(const char *spec_path, const autotune_kerne
     if (error_keep(&outcome, status) == AUTOTUNE_OK)
         *kernel = self;
     else
-        autotune_kernel_free(self);
+        autotune_kernel_close(self);
     return error_raise(&outcome);
 }
 
-void autotune_kernel_free(autotune_kernel *self) {
+void autotune_kernel_close(autotune_kernel *self) {
     if (!self)
         return;
     variants_close(&self->variants);

@@ -77,7 +77,7 @@ Test(gpu_user_kernel, small_run_takes_the_callers_data) {
     EXPECT_OK(autotune_kernel_run(opened, arguments, 5));
     EXPECT_OK(gpu.kind->read(&gpu, numbers, y, sizeof numbers));
     cr_expect(numbers[0] == 2 && numbers[99] == 72);
-    autotune_kernel_free(opened);
+    autotune_kernel_close(opened);
     gpu.kind->release(&gpu, y);
     gpu.kind->release(&gpu, x);
     device_close(&gpu);

@@ -60,7 +60,7 @@ autotune_status try_spec(const autotune_options *options, json_t **result) {
     if (result)
         *result = keep_json(json_loads(autotune_result_json(made), 0, NULL));
     autotune_result_free(made);
-    autotune_kernel_free(opened);
+    autotune_kernel_close(opened);
     return status;
 }
 
