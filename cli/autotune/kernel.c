@@ -111,7 +111,7 @@ static autotune_status run(const arguments *given) {
         TRY(kernel_vet_header_path(given->own[OWN_HEADER].text));
     autotune_kernel_options options = {.size = sizeof options,
                                        .device = given->flags[FLAG_DEVICE].text,
-                                       .jobs = (int)given->own[OWN_JOBS].count};
+                                       .jobs = (size_t)given->own[OWN_JOBS].count};
     autotune_kernel *kernel = NULL;
     kept_error outcome = {0};
     TRY(autotune_kernel_open(given->operand, &options, &kernel));

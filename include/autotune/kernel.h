@@ -18,7 +18,7 @@ typedef struct autotune_kernel_options {
     size_t size;
     const char *device; /* "cpu" for C, and "cuda" for CUDA; or "cuda:N" */
     void *stream;       /* where a CUDA kernel is launched */
-    int jobs;           /* variants compiled at once; the usable cores, up to 16 */
+    size_t jobs;        /* variants compiled at once; the usable cores, up to 16 */
 } autotune_kernel_options;
 
 /* Reads the spec and the source, and compiles nothing yet. `options` may be NULL. */

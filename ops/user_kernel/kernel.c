@@ -40,12 +40,12 @@ autotune_status autotune_kernel_open(const char *spec_path, const autotune_kerne
     if (!spec_path || !kernel)
         return INVALID("the spec's path, or the place for the kernel, is NULL");
     TRY(sized_read(&options, sizeof options, given, "autotune_kernel_options"));
-    if (options.jobs < 0 || options.jobs > MOST_JOBS)
-        return INVALID("options.jobs is %d; it must be from 1 to %d", options.jobs, MOST_JOBS);
+    if (options.jobs > MOST_JOBS)
+        return INVALID("options.jobs is %zu; it must be from 1 to %d", options.jobs, MOST_JOBS);
     autotune_kernel *self = calloc(1, sizeof *self);
     if (!self)
         return OUT_OF_MEMORY("a kernel");
-    self->jobs = options.jobs ? (size_t)options.jobs : usual_jobs();
+    self->jobs = options.jobs ? options.jobs : usual_jobs();
     kept_error outcome = {0};
     autotune_status status = t1_read(&self->spec, spec_path);
     if (status == AUTOTUNE_OK && (status = prepare(self, &options)) != AUTOTUNE_OK)
