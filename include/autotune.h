@@ -127,7 +127,7 @@ typedef struct autotune_workload {
     void (*buffers)(void *user, autotune_buffers *list);
 
     /* The rest is optional. */
-    const char *device;  /* "cpu"; by default, where the buffers live */
+    const char *device;  /* "cpu" or "cuda[:N]"; by default, where the buffers live */
     void *stream;        /* where a GPU trainer queues its work; unused on the CPU */
     const char *version; /* when it changes, cached answers go stale */
     /* Asked about each knob after the baseline, never on a cache hit: the values worth trying,

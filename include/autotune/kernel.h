@@ -1,5 +1,6 @@
-/* kernel.h - tune the #define knobs and the launch shape of your own kernel, in C or CUDA, from a
- * spec in the T1 format. docs/kernels.md is the guide. Link libautotune_model.
+/* autotune/kernel.h - tune the #define knobs and the launch shape of your own kernel, in C or CUDA,
+ * from a spec in the T1 format. docs/kernels.md is the guide. Link with -lautotune_model
+ * -lautotune.
  *
  * A kernel has one current variant: at first the spec's default, and later what was last tuned or
  * applied. It is for one thread at a time. A spec names code that will be compiled and run. */

@@ -134,10 +134,10 @@ typedef struct autotune_batch {
 
 typedef struct autotune_trainer_options {
     size_t size;
-    const char *device; /* the most capable there is */
-    int threads;        /* all that the process may use */
-    uint64_t seed;      /* of the initial weights, and of dropout */
-    const autotune_options *search;
+    const char *device;             /* "cpu" or "cuda[:N]"; the most capable there is */
+    int threads;                    /* all that the process may use */
+    uint64_t seed;                  /* of the initial weights, and of dropout */
+    const autotune_options *search; /* may be NULL */
     /* Accumulates a step's gradients over passes of at most this many samples; the whole batch. */
     size_t micro_batch;
 } autotune_trainer_options;
@@ -157,8 +157,7 @@ AUTOTUNE_API void autotune_trainer_free(autotune_trainer *trainer);
 /* What the search found. The trainer owns it. */
 AUTOTUNE_API const autotune_result *autotune_trainer_result(const autotune_trainer *trainer);
 
-/* One update, on a batch no larger than the sample. With `loss` NULL, it does not wait for a GPU.
- */
+/* One update, on a batch no larger than the sample. With a NULL `loss`, no GPU is waited for. */
 AUTOTUNE_API autotune_status autotune_trainer_step(autotune_trainer *trainer,
                                                    const autotune_batch *batch, double *loss);
 
@@ -174,7 +173,8 @@ AUTOTUNE_API autotune_status autotune_trainer_evaluate(autotune_trainer *trainer
 AUTOTUNE_API autotune_status autotune_trainer_predict(autotune_trainer *trainer,
                                                       const autotune_batch *batch, float *logits);
 
-/* The name of a parameter, counted from 0, and its number of elements; NULL after the last. */
+/* The name of a parameter, counted from 0, and in `count`, unless that is NULL, its number of
+ * elements. NULL after the last. */
 AUTOTUNE_API const char *autotune_trainer_parameter(const autotune_trainer *trainer, size_t index,
                                                     size_t *count);
 

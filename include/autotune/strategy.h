@@ -1,5 +1,5 @@
-/* strategy.h - the search alone, for a caller that runs and times its own trials: ask for a
- * configuration, measure it, tell the cost. Nothing is checked or cached. docs/search.md is the
+/* autotune/strategy.h - the search alone, for a caller that runs and times its own trials: ask for
+ * a configuration, measure it, tell the cost. Nothing is checked or cached. docs/search.md is the
  * guide. A strategy is for one thread at a time. */
 #ifndef AUTOTUNE_STRATEGY_H
 #define AUTOTUNE_STRATEGY_H
