@@ -42,8 +42,10 @@ const char *flag_name(flag which) {
 }
 
 static void print_line(const flag_spec *spec) {
-    printf("  %s %-*s %s\n", spec->name, 19 - (int)strlen(spec->name), spec->placeholder,
-           spec->help);
+    enum { HELP_COLUMN = 23 };
+    int used = printf("  %s %s", spec->name, spec->placeholder);
+    bool fits = used < HELP_COLUMN;
+    printf("%s%*s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? used : 0), "", spec->help);
 }
 
 void flags_print_help(const flag_spec *own, unsigned mask) {

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define QUICKLY " --threads 1 --rotating 64K --max-steps 20"
+#define QUICKLY " --threads 1 --rotating 64K --candidate-steps 20"
 
 TestSuite(gemm, SANDBOXED);
 
@@ -265,7 +265,7 @@ Test(gemm, offline_tuning_says_when_the_program_would_miss_again) {
         "cpu", &(autotune_options){.mode = AUTOTUNE_MODE_RECORD, .atol = 1e-3, .rtol = 1e-2});
     EXPECT_OK(gemm_try(handle, "cpu", &small));
     setenv("AUTOTUNE_LOG", "info", 1);
-    const char *line = "bin/autotune gemm cache.db --rotating 0 --max-steps 20";
+    const char *line = "bin/autotune gemm cache.db --rotating 0 --candidate-steps 20";
     EXPECT_CONTAINS(run(line, 0).err, "will miss it again");
     setenv("AUTOTUNE_GEMM_TOLERANCE", "1e-3_1e-2", 1);
     cr_expect_eq(count_of(run(line, 0).err, "will miss"), 0);
@@ -279,7 +279,7 @@ Test(gemm, the_example_records_and_is_then_served) {
     cr_expect_eq(count_of(run("examples/tuned_gemm", 0).out, "\"source\": \"baseline\""), 3);
     run_sql(CACHE_FILE, "INSERT INTO misses (key, signature, device, space) VALUES ('k', "
                         "'gemm fp32 nn m=1 n=1 k=1 lda=1 ldb=1 ldc=1', 'cuda: another', '{}')");
-    EXPECT_CONTAINS(run("bin/autotune gemm cache.db --rotating 64K --max-steps 20", 0).out,
+    EXPECT_CONTAINS(run("bin/autotune gemm cache.db --rotating 64K --candidate-steps 20", 0).out,
                     "recorded on 'cuda: another', which is not here");
     setenv("AUTOTUNE_MODE", "cache-only", 1);
     cr_expect_eq(count_of(run("examples/tuned_gemm", 0).out, "\"source\": \"cache\""), 3);

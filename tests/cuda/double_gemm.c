@@ -49,10 +49,11 @@ Test(double_gemm, a_wrong_algorithm_is_rejected_unless_the_tolerance_allows_it) 
     }
     const char *text = "GemmTunableOp_Half_NN,nn_40_32_32\n";
     write_file("one.csv", text, strlen(text));
-    EXPECT_CONTAINS(run("bin/autotune gemm one.csv --max-steps 40 --tolerance 0.01_0.1", 0).out,
-                    FASTEST);
-    cr_expect_null(strstr(
-        run("bin/autotune gemm one.csv --max-steps 40 --tolerance 0.01_0.01", 0).out, FASTEST));
+    EXPECT_CONTAINS(
+        run("bin/autotune gemm one.csv --candidate-steps 40 --tolerance 0.01_0.1", 0).out, FASTEST);
+    cr_expect_null(
+        strstr(run("bin/autotune gemm one.csv --candidate-steps 40 --tolerance 0.01_0.01", 0).out,
+               FASTEST));
 }
 
 Test(double_gemm, a_fresh_answer_is_valid_until_the_driver_changes) {
@@ -87,7 +88,7 @@ static void write_shapes(int count) {
 Test(double_gemm, each_model_of_gpu_tunes_each_shape_once) {
     plant("three-gpus");
     write_shapes(4);
-    outcome all = run("bin/autotune gemm shapes.csv --max-steps 20 --algorithms 3", 0);
+    outcome all = run("bin/autotune gemm shapes.csv --candidate-steps 20 --algorithms 3", 0);
     cr_expect_eq(count_of(all.out, "cuda:0") + count_of(all.out, "cuda:1"), 4, "%s", all.out);
     cr_expect_eq(count_of(all.out, "cuda:2"), 4);
     cr_expect_eq(json_array_size(stored_entries()), 8);
@@ -98,7 +99,8 @@ Test(double_gemm, each_model_of_gpu_tunes_each_shape_once) {
 Test(double_gemm, offline_tuning_outlives_an_algorithm_that_ruins_the_context) {
     plant("two-gpus,crashing-algorithm");
     write_shapes(2);
-    json_t *report = run_json("bin/autotune gemm shapes.csv --max-steps 20 --algorithms 3 --json");
+    json_t *report =
+        run_json("bin/autotune gemm shapes.csv --candidate-steps 20 --algorithms 3 --json");
     const json_t *results = json_object_get(report, "results");
     cr_assert_eq(json_array_size(results), 2);
     for (size_t i = 0; i < 2; i++) {
@@ -112,7 +114,7 @@ Test(double_gemm, what_a_gpu_cannot_run_or_hold_is_listed) {
     const char *text = "GemmTunableOp_BFloat16_NN,nn_8_8_8\nGemmTunableOp_Half_NN,nn_8_8_8\n"
                        "GemmTunableOp_float_NN,nn_4096_8_4096\n";
     write_file("some.csv", text, strlen(text));
-    outcome listed = run("bin/autotune gemm some.csv --max-steps 20 --algorithms 2", 0);
+    outcome listed = run("bin/autotune gemm some.csv --candidate-steps 20 --algorithms 2", 0);
     EXPECT_CONTAINS(listed.out, "line 1: cublasLtMatmulAlgoGetHeuristic: CUBLAS_STATUS_NOT_SUPP");
     EXPECT_CONTAINS(listed.out, "line 3: a buffer of");
     EXPECT_CONTAINS(listed.out, "1 tuned, 2 skipped");

@@ -263,7 +263,7 @@ void gemm_expect_offline_tuning_leaves_no_miss(const char *device_name) {
     cr_assert_eq(json_array_size(stored_misses()), 3);
     cr_assert_eq(json_array_size(stored_entries()), 0);
     json_t *report =
-        run_json("bin/autotune gemm " CACHE_FILE " --rotating 64K --max-steps 40 --json");
+        run_json("bin/autotune gemm " CACHE_FILE " --rotating 64K --candidate-steps 40 --json");
     cr_expect_eq(json_array_size(json_object_get(report, "results")), 3);
     cr_expect_eq(json_array_size(stored_misses()), 0);
     expect_sources(device_name, "cache-only", "cache");
