@@ -22,6 +22,8 @@ typedef enum flag {
     FLAG_PRIOR,
     FLAG_PIN,
     FLAG_BAN,
+    FLAG_ATOL,
+    FLAG_RTOL,
     FLAG_DB,
     FLAG_JSON,
     FLAG_HELP,
@@ -29,6 +31,7 @@ typedef enum flag {
 } flag;
 
 #define TAKES(name) (1U << FLAG_##name)
+#define TOLERANCE_FLAGS (TAKES(ATOL) | TAKES(RTOL))
 #define TUNING_FLAGS                                                                               \
     (TAKES(DEVICE) | TAKES(BATCH) | TAKES(THREADS) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN) |     \
      TAKES(MEMORY_LIMIT) | TAKES(STRATEGY) | TAKES(SEED) | TAKES(MICRO_BATCH))
@@ -38,6 +41,7 @@ typedef enum value_kind {
     TEXT,
     COUNT,
     SECONDS,
+    NUMBER,
     BYTES,
     DEVICE,
     STRATEGY,
@@ -56,7 +60,7 @@ enum { MOST_OWN_FLAGS = 12 };
 typedef struct flag_value {
     const char *text; /* NULL: not given */
     int64_t count;
-    double seconds;
+    double seconds, number;
     uint64_t bytes;
 } flag_value;
 

@@ -31,6 +31,9 @@ static const flag_spec table[FLAGS] = {
                     PRIOR},
     [FLAG_PIN] = {"--pin", "KNOB=VALUE", "fix a knob; may be repeated", SETTING},
     [FLAG_BAN] = {"--ban", "KNOB=VALUE", "never use a value; may be repeated", SETTING},
+    [FLAG_ATOL] = {"--atol", "X", "allow each element an error of atol + rtol * |expected|",
+                   NUMBER},
+    [FLAG_RTOL] = {"--rtol", "X", "(default: the check's own limits)", NUMBER},
     [FLAG_DB] = {"--db", "FILE", "the cache (default: $AUTOTUNE_DB, or ~/.cache/autotune/cache.db)",
                  TEXT},
     [FLAG_JSON] = {"--json", "", "print JSON", SWITCH},
@@ -39,6 +42,17 @@ static const flag_spec table[FLAGS] = {
 
 const char *flag_name(flag which) {
     return table[which].name;
+}
+
+bool flags_set_tolerances(const arguments *given, autotune_options *options) {
+    const flag_value *atol = &given->flags[FLAG_ATOL];
+    const flag_value *rtol = &given->flags[FLAG_RTOL];
+    if (!atol->text && !rtol->text)
+        return false;
+    /* In the options, two zeros mean the calibrated limits; here they ask for equality. */
+    options->atol = atol->number == 0 && rtol->number == 0 ? 1e-300 : atol->number;
+    options->rtol = rtol->number;
+    return true;
 }
 
 static void print_line(const flag_spec *spec) {
@@ -102,6 +116,10 @@ static autotune_status convert(arguments *into, const flag_spec *spec, flag_valu
         return text_to_real(text, &given->seconds) && given->seconds > 0
                    ? AUTOTUNE_OK
                    : INVALID("%s takes a positive number of seconds, not '%s'", name, text);
+    case NUMBER:
+        return text_to_real(text, &given->number) && given->number >= 0
+                   ? AUTOTUNE_OK
+                   : INVALID("%s takes a number of 0 or more, not '%s'", name, text);
     case BYTES:
         return text_to_bytes(text, &given->bytes)
                    ? AUTOTUNE_OK

@@ -10,6 +10,8 @@ autotune_status flags_read(arguments *into, const flag_spec *own, int argc, char
                            int *position);
 const flag_spec *flags_find(const flag_spec *specs, size_t count, const char *word);
 const char *flag_name(flag which);
+/* Sets atol and rtol if --atol or --rtol was given, and says whether one was. */
+bool flags_set_tolerances(const arguments *given, autotune_options *options);
 void flags_print_help(const flag_spec *own, unsigned mask);
 
 #endif

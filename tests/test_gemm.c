@@ -257,6 +257,7 @@ Test(gemm, offline_tuning_fails_before_it_starts_or_when_nothing_comes_of_it) {
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --db fp8.csv", 1).err, "fp8.csv");
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --device cuda", 1).err, "error: ");
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --tolerance 1e-5", 2).err, "ATOL_RTOL");
+    EXPECT_CONTAINS(run("bin/autotune gemm good.csv --tolerance on --atol 1", 2).err, "not both");
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --rotating 50", 2).err, "with its unit");
 }
 
@@ -267,6 +268,9 @@ Test(gemm, offline_tuning_says_when_the_program_would_miss_again) {
     setenv("AUTOTUNE_LOG", "info", 1);
     const char *line = "bin/autotune gemm cache.db --rotating 0 --candidate-steps 20";
     EXPECT_CONTAINS(run(line, 0).err, "will miss it again");
+    outcome spelt_out = run(
+        "bin/autotune gemm cache.db --atol 1e-3 --rtol 1e-2 --rotating 0 --candidate-steps 20", 0);
+    cr_expect_eq(count_of(spelt_out.err, "will miss"), 0);
     setenv("AUTOTUNE_GEMM_TOLERANCE", "1e-3_1e-2", 1);
     cr_expect_eq(count_of(run(line, 0).err, "will miss"), 0);
     setenv("AUTOTUNE_LOG", "quiet", 1);

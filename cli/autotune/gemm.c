@@ -5,6 +5,7 @@
 #include "cli/autotune/gemm_crew.h"
 #include "cli/autotune/gemm_requests.h"
 #include "cli/cache.h"
+#include "cli/flags.h"
 #include "cli/output.h"
 #include "ops/gemm_settings.h"
 
@@ -122,6 +123,8 @@ static autotune_status read_options(const arguments *given, autotune_gemm_option
                                        .algorithms = (int)own[OWN_ALGORITHMS].count,
                                        .tolerance = own[OWN_TOLERANCE].text,
                                        .search = search};
+    if (flags_set_tolerances(given, search) && options->tolerance)
+        return INVALID("give --tolerance, or --atol and --rtol; not both");
     if (options->tolerance)
         TRY(gemm_read_tolerance("--tolerance", options->tolerance, search));
     if (!own[OWN_ROTATING].text)
@@ -271,7 +274,7 @@ const command gemm_command = {
                "means all of them. A recorded shape goes to the device that it was recorded on.\n"
                "The budget is for each shape.",
     .example = "gemm ~/.cache/autotune/cache.db tunableop_untuned0.csv",
-    .flags = TAKES(DEVICE) | TAKES(THREADS) | TAKES(BUDGET),
+    .flags = TAKES(DEVICE) | TAKES(THREADS) | TAKES(BUDGET) | TOLERANCE_FLAGS,
     .own = {[OWN_TOLERANCE] = {"--tolerance", "ATOL_RTOL",
                                "such as 1e-5_1e-3; or on (default), or off", TEXT},
             [OWN_ROTATING] = {"--rotating", "SIZE",

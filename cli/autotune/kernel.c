@@ -1,35 +1,17 @@
 /* kernel.c - autotune kernel */
 #include "cli/autotune/kernel.h"
 
-#include "base/text.h"
+#include "cli/flags.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 
 #include <string.h>
 
-enum { OWN_HEADER, OWN_FLAGS, OWN_DRY_RUN, OWN_JOBS, OWN_ATOL, OWN_RTOL };
+enum { OWN_HEADER, OWN_FLAGS, OWN_DRY_RUN, OWN_JOBS };
 
 static bool header_goes_to_stdout(const arguments *given) {
     return given->own[OWN_HEADER].text && strcmp(given->own[OWN_HEADER].text, "-") == 0;
-}
-
-static autotune_status read_tolerance(const arguments *given, int which, double *tolerance) {
-    const char *text = given->own[which].text;
-    if (!text || (text_to_real(text, tolerance) && *tolerance >= 0))
-        return AUTOTUNE_OK;
-    return INVALID("%s takes a number of 0 or more, not '%s'",
-                   which == OWN_ATOL ? "--atol" : "--rtol", text);
-}
-
-static autotune_status read_tolerances(const arguments *given, autotune_options *options) {
-    TRY(read_tolerance(given, OWN_ATOL, &options->atol));
-    TRY(read_tolerance(given, OWN_RTOL, &options->rtol));
-    /* In the options, two zeros mean the calibrated limits; here they ask for equality. */
-    if ((given->own[OWN_ATOL].text || given->own[OWN_RTOL].text) && options->atol == 0 &&
-        options->rtol == 0)
-        options->atol = 1e-300;
-    return AUTOTUNE_OK;
 }
 
 static autotune_status validate(const arguments *given) {
@@ -38,7 +20,7 @@ static autotune_status validate(const arguments *given) {
         return INVALID("--flags, --header - and --json each take all of stdout; give one");
     if (given->own[OWN_DRY_RUN].text && (flags || given->own[OWN_HEADER].text))
         return INVALID("--dry-run finds no winner for --flags or --header");
-    return read_tolerances(given, &(autotune_options){0});
+    return AUTOTUNE_OK;
 }
 
 static void print_report(const autotune_kernel *kernel, const json_t *verdict) {
@@ -93,7 +75,7 @@ static autotune_status tune(const arguments *given, autotune_kernel *kernel) {
                                 .strategy = flags[FLAG_STRATEGY].text,
                                 .seed = (uint64_t)flags[FLAG_SEED].count};
     autotune_result *result = NULL;
-    TRY(read_tolerances(given, &options));
+    flags_set_tolerances(given, &options);
     interrupt_defer();
     autotune_status status = autotune_kernel_tune(kernel, &options, &result);
     progress_clear();
@@ -127,10 +109,11 @@ const command kernel_command = {
     .details =
         "Compiles, checks and times variants of the kernel that a JSON file in the T1 format\n"
         "describes, and stores the fastest. A rerun answers from the cache, until the source\n"
-        "changes. C is compiled by $CC, or cc; and CUDA by NVRTC.",
+        "changes. C is compiled by $CC, or cc; and CUDA by NVRTC. The default device is\n"
+        "the one that the kernel's language needs.",
     .example = "kernel examples/kernels/matmul_c.json --header tuned.h",
-    .flags =
-        TAKES(DEVICE) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN) | TAKES(STRATEGY) | TAKES(SEED),
+    .flags = TAKES(DEVICE) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN) | TAKES(STRATEGY) |
+             TAKES(SEED) | TOLERANCE_FLAGS,
     .own =
         {
             [OWN_HEADER] = {"--header", "FILE", "write the winner as a C header; - for stdout",
@@ -140,9 +123,6 @@ const command kernel_command = {
                              SWITCH},
             [OWN_JOBS] = {"--jobs", "N", "variants compiled at once (default: the cores, up to 16)",
                           COUNT, 1, MOST_JOBS},
-            [OWN_ATOL] = {"--atol", "X", "allow each element an error of atol + rtol * |expected|",
-                          TEXT},
-            [OWN_RTOL] = {"--rtol", "X", "(default: limits that follow the element's type)", TEXT},
         },
     .supervised = true,
     .validate = validate,
