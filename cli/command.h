@@ -34,7 +34,7 @@ typedef enum flag {
 #define TOLERANCE_FLAGS (TAKES(ATOL) | TAKES(RTOL))
 #define TUNING_FLAGS                                                                               \
     (TAKES(DEVICE) | TAKES(BATCH) | TAKES(THREADS) | TAKES(BUDGET) | TAKES(PIN) | TAKES(BAN) |     \
-     TAKES(MEMORY_LIMIT) | TAKES(STRATEGY) | TAKES(SEED) | TAKES(MICRO_BATCH))
+     TAKES(MEMORY_LIMIT) | TAKES(STRATEGY) | TAKES(SEED) | TAKES(MICRO_BATCH) | TAKES(DATA))
 
 typedef enum value_kind {
     SWITCH,

@@ -41,7 +41,8 @@ Test(programs, train_searches_once_and_a_rerun_gives_the_same_weights) {
     cr_expect_gt(json_number_at(first, "test_accuracy"), 0.9);
 
     EXPECT_CONTAINS(run("bin/autotune search mlp --batch=16 --budget 4", 0).out, "cache: entry");
-    json_t *bench = run_json("bin/autotune bench mlp --batch 16 --budget 4 --seconds 0.1 --json");
+    json_t *bench =
+        run_json("bin/autotune bench mlp --data . --batch 16 --budget 4 --seconds 0.1 --json");
     expect_keys(bench, "baseline_ms all_on_ms tuned_ms");
     cr_expect_eq(json_array_size(run_json("bin/autotune-db inspect --json")), 1);
     cr_expect_gt(json_array_size(run_json("bin/autotune-db inspect --all --json")), 1);
@@ -131,6 +132,7 @@ Test(programs, wrong_usage_exits_2_and_failure_1) {
                  {"bin/autotune search mlp --pin layout=nhwc", "unknown knob 'layout'", 1},
                  {"bin/autotune search mlp --device cuda", "autotune: error: ", 1},
                  {"bin/autotune train mlp --data nowhere", "data folder nowhere", 1},
+                 {"bin/autotune bench mlp --data nowhere", "data folder nowhere", 1},
                  {"bin/autotune-db inspect --db .", "not a database file", 1}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         outcome result = run(cases[i].line, cases[i].status);

@@ -36,6 +36,8 @@ static autotune_status time_block(workbench *bench, autotune_trainer *trainer, s
     int length = (int)samples->block_length;
     double *ms = samples->ms + samples->block_count++ * samples->block_length;
     autotune_batch batch = batches_next(&bench->batches);
+    if (batch.count < bench->batches.size) /* an epoch's last would flatter one contender */
+        batch = batches_sample(&bench->batches);
     for (int i = length < LONGEST_BLOCK ? -1 : -WARM_UP; i < length; i++) {
         double loss = 0; /* reading it waits for the device */
         double began = clock_seconds();

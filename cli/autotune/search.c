@@ -21,7 +21,7 @@ const command search_command = {
                "baseline does, and stores it. A rerun answers from the cache.\n"
                "MODEL is " BUILTIN_NAMES ".",
     .example = "search mlp --batch 256 --budget 30",
-    .flags = TUNING_FLAGS | TAKES(DATA),
+    .flags = TUNING_FLAGS,
     .supervised = true,
     .validate = workbench_validate,
     .run = run,

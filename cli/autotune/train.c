@@ -193,7 +193,7 @@ const command train_command = {
         "Tunes a model's step or takes it from the cache, trains with AdamW, and scores the\n"
         "test data if there is any.\nMODEL is " BUILTIN_NAMES ".",
     .example = "train mlp --data /usr/share/datasets/fashion-mnist --epochs 2",
-    .flags = TUNING_FLAGS | TAKES(DATA) | TAKES(NO_TUNE),
+    .flags = TUNING_FLAGS | TAKES(NO_TUNE),
     .supervised = true,
     .validate = validate,
     .own = {[OWN_EPOCHS] = {"--epochs", "N", "passes over the data (default: 1)", COUNT, 1,
