@@ -26,8 +26,13 @@ static void print_overview(const application *self) {
 }
 
 static void print_help(const application *self, const command *chosen) {
-    printf("Usage: %s %s%s%s [OPTION]...\n\n%s\n\nOptions:\n", self->name, chosen->name,
-           chosen->operand ? " " : "", chosen->operand ? chosen->operand : "", chosen->details);
+    const char *operand = chosen->operand ? chosen->operand : "";
+    printf("Usage: %s %s ", self->name, chosen->name);
+    if (operand[0] == '-') /* what follows "--" is another program's */
+        printf("[OPTION]... %s", operand);
+    else
+        printf("%s%s[OPTION]...", operand, *operand ? " " : "");
+    printf("\n\n%s\n\nOptions:\n", chosen->details);
     flags_print_help(chosen->own, chosen->flags | common_flags);
     printf("\nExample:\n  %s %s\n", self->name, chosen->example);
 }

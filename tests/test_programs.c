@@ -110,6 +110,7 @@ Test(programs, every_command_has_help_with_an_example) {
                                  "bin/autotune-db check -h",   "bin/autotune-db trials --help"};
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         EXPECT_CONTAINS(run(lines[i], 0).out, "Example:\n  autotune");
+    EXPECT_CONTAINS(run("bin/autotune run --help", 0).out, "run [OPTION]... -- COMMAND\n");
 }
 
 Test(programs, wrong_usage_exits_2_and_failure_1) {

@@ -109,7 +109,7 @@ const command replay_command = {
     .details = "Runs a strategy on a CSV file with a column for each knob and one named time_ms,\n"
                "and a row for each valid configuration. An empty time is a failure. The strategy\n"
                "learns a row's time only by spending a trial on it. The score is the optimum's\n"
-               "time over the best time found.",
+               "time over the best time found. No cache is used, so --db has no effect.",
     .example = "replay gemm.csv --trials 50 --prior gemm_on_another_gpu.csv",
     .flags = TAKES(SEED) | TAKES(STRATEGY) | TAKES(PRIOR),
     .own = {[OWN_TRIALS] = {"--trials", "N", "rows to try (default: 100)", COUNT, 1, INT64_MAX}},

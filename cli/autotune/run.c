@@ -25,7 +25,8 @@ const command run_command = {
     .details =
         "Runs a command that calls autotune_search(). If a trial crashes it, exits, hangs or\n"
         "ruins the GPU's context, the command is run again, and the search goes on without\n"
-        "that trial. Signals and the exit status are passed on.",
+        "that trial. Signals and the exit status are passed on. --db sets AUTOTUNE_DB for\n"
+        "the command; --json has no effect.",
     .example = "run -- ./train --epochs 10",
     .validate = validate,
     .run = run,
