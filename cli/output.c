@@ -36,17 +36,27 @@ void print_field(const char *label, const char *format, ...) {
     printf("%-12s %s\n", label, value);
 }
 
+const char *describe_seconds(double seconds, char *text, size_t size) {
+    /* From 999.5, three digits would need an exponent. */
+    if (seconds < 0.9995)
+        snprintf(text, size, "%.3g ms", 1e3 * seconds);
+    else
+        snprintf(text, size, seconds < 999.5 ? "%.3g s" : "%.0f s", seconds);
+    return text;
+}
+
 void print_source(const json_t *result) {
     const char *source = json_text_at(result, "source");
     double id = json_number_at(result, "id");
+    char took[32];
+    describe_seconds(json_number_at(result, "search_s"), took, sizeof took);
     if (strcmp(source, "search") == 0)
         print_field("source",
-                    id > 0 ? "search: %.0f trials in %.3g s, stored as entry %.0f"
-                           : "search: %.0f trials in %.3g s, not stored",
-                    json_number_at(result, "trials"), json_number_at(result, "search_s"), id);
+                    id > 0 ? "search: %.0f trials in %s, stored as entry %.0f"
+                           : "search: %.0f trials in %s, not stored",
+                    json_number_at(result, "trials"), took, id);
     else if (strcmp(source, "cache") == 0)
-        print_field("source", "cache: entry %.0f, in %.3g ms", id,
-                    1e3 * json_number_at(result, "search_s"));
+        print_field("source", "cache: entry %.0f, in %s", id, took);
     else
         print_field("source", "baseline: not tuned");
 }

@@ -16,6 +16,9 @@ autotune_status print_new_json(json_t *value);
 /* One line of a report: a label, and its value in a column. */
 void print_field(const char *label, const char *format, ...) AUTOTUNE_PRINTF(2);
 
+/* A duration with its unit: "12.5 ms", "1.49 s" or "3600 s". Returns `text`. */
+const char *describe_seconds(double seconds, char *text, size_t size);
+
 /* Where a result came from: a search, the cache or neither. */
 void print_source(const json_t *result);
 

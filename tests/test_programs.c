@@ -94,6 +94,18 @@ Test(programs, inspect_and_trials_explain_a_search) {
     EXPECT_CONTAINS(run("bin/autotune-db inspect --misses", 0).out, "never tuned");
 }
 
+Test(programs, durations_never_need_an_exponent) {
+    static const char *const cases[][2] = {{"UPDATE entries SET search_s = 0.0125", " in 12.5 ms,"},
+                                           {"UPDATE entries SET search_s = 0.9996", " in 1 s,"},
+                                           {"UPDATE entries SET search_s = 1.49", " in 1.49 s,"},
+                                           {"UPDATE entries SET search_s = 3600.2", " in 3600 s,"}};
+    toy_search(toy_start("0,5"));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        run_sql(CACHE_FILE, cases[i][0]);
+        EXPECT_CONTAINS(run("bin/autotune-db inspect 1", 0).out, cases[i][1]);
+    }
+}
+
 Test(programs, reading_never_creates_a_cache) {
     cr_expect_str_eq(run("bin/autotune-db inspect --json", 0).out, "[]\n");
     json_t *found = run_json("bin/autotune doctor --json");

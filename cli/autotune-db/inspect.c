@@ -22,8 +22,9 @@ static void print_entry(const json_t *entry) {
                 json_format_pairs(json_object_get(entry, "baseline"), text, sizeof text));
     print_verdict(entry);
     if (is_finished(entry))
-        print_field("search", "%.0f trials in %.3g s, by the %s strategy, on the %s timer",
-                    json_number_at(entry, "trials"), json_number_at(entry, "search_s"),
+        print_field("search", "%.0f trials in %s, by the %s strategy, on the %s timer",
+                    json_number_at(entry, "trials"),
+                    describe_seconds(json_number_at(entry, "search_s"), text, sizeof text),
                     json_text_at(entry, "strategy"), json_text_at(entry, "timer"));
     else
         print_field("search", "unfinished after %.0f trials", json_number_at(entry, "trials"));
