@@ -134,11 +134,11 @@ json_t *gemm_settings_to_json(const gemm_settings *self) {
     bool has_tolerance = search->atol > 0 || search->rtol > 0;
     return json_pack(
         "{so so so so so sI sI sb so so}", "mode", json_from_text(mode ? mode : "auto"), "db",
-        json_from_text(search->db ? search->db : text_from_environment("AUTOTUNE_DB")),
-        "budget_seconds", json_from_number(search->budget_seconds), "candidate_seconds",
+        json_from_text(search->db ? search->db : text_from_environment("AUTOTUNE_DB")), "budget_s",
+        json_from_number(search->budget_seconds), "candidate_s",
         limit_to_json(search->candidate_seconds, "AUTOTUNE_CANDIDATE_SECONDS"), "candidate_steps",
         limit_to_json((double)search->candidate_steps, "AUTOTUNE_CANDIDATE_STEPS"), "algorithms",
-        (json_int_t)self->algorithms, "rotating_bytes", (json_int_t)self->rotating_bytes, "check",
+        (json_int_t)self->algorithms, "rotating_bytes", (json_int_t)self->rotating_bytes, "checked",
         !search->skip_check, "atol", json_from_number(has_tolerance ? search->atol : NAN), "rtol",
         json_from_number(has_tolerance ? search->rtol : NAN));
 }

@@ -188,17 +188,20 @@ static json_t *settings_of(autotune_gemm_options options) {
 }
 
 Test(gemm, options_win_over_the_environment) {
-    cr_expect(json_is_true(json_object_get(settings_of((autotune_gemm_options){0}), "check")));
+    cr_expect(json_is_true(json_object_get(settings_of((autotune_gemm_options){0}), "checked")));
     setenv("AUTOTUNE_GEMM_TOLERANCE", " 1e-4_0.5", 1);
     setenv("AUTOTUNE_GEMM_ROTATING", "3M", 1);
     setenv("AUTOTUNE_GEMM_ALGORITHMS", "2", 1);
+    setenv("AUTOTUNE_BUDGET", "7", 1);
+    setenv("AUTOTUNE_CANDIDATE_SECONDS", "0.25", 1);
     json_t *got = settings_of((autotune_gemm_options){0});
+    cr_expect(json_number_at(got, "budget_s") == 7 && json_number_at(got, "candidate_s") == 0.25);
     cr_expect(json_number_at(got, "atol") == 1e-4 && json_number_at(got, "rtol") == 0.5);
     cr_expect(json_number_at(got, "rotating_bytes") == 3 << 20 &&
               json_number_at(got, "algorithms") == 2);
     got = settings_of(
         (autotune_gemm_options){.tolerance = "OFF", .rotating_bytes = -1, .algorithms = 5});
-    cr_expect(json_is_false(json_object_get(got, "check")));
+    cr_expect(json_is_false(json_object_get(got, "checked")));
     cr_expect(json_number_at(got, "rotating_bytes") == 0 && json_number_at(got, "algorithms") == 5);
 }
 
@@ -244,6 +247,7 @@ Test(gemm, offline_tuning_merges_duplicates_and_lists_the_rest) {
     json_t *again = run_json("bin/autotune gemm two.csv --json" QUICKLY);
     const json_t *result = json_array_get(json_object_get(again, "results"), 0);
     cr_expect_str_eq(json_text_at(result, "source"), "cache");
+    cr_expect(json_is_array(json_object_get(result, "finalists")));
     cr_expect_str_eq(json_text_at(result, "signature"),
                      "gemm fp32 tn m=8 n=6 k=4 lda=4 ldb=4 ldc=8 threads=1");
 }

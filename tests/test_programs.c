@@ -86,6 +86,11 @@ Test(programs, inspect_and_trials_explain_a_search) {
     cr_expect_str_eq(json_text_at(listed, "signature"), t->work.signature);
     expect_keys(json_array_get(run_json("bin/autotune-db trials 1 --json"), 2),
                 "number config status reason samples_ms");
+    cr_expect_str_eq(json_text_at(run_json("bin/autotune-db check --db cache.db --json"), "db"),
+                     "cache.db");
+    cr_expect_str_eq(
+        json_text_at(run_json("bin/autotune-db merge cache.db --db all.db --json"), "db"),
+        "all.db");
     EXPECT_CONTAINS(run("bin/autotune-db trials 2", 1).err, "cache.db has no entry 2");
 
     t->work.signature = "never tuned";
@@ -110,6 +115,8 @@ Test(programs, reading_never_creates_a_cache) {
     cr_expect_str_eq(run("bin/autotune-db inspect --json", 0).out, "[]\n");
     json_t *found = run_json("bin/autotune doctor --json");
     expect_keys(found, "version device libraries timer precisions cache");
+    expect_keys(json_object_get(found, "cuda"), "device problem");
+    expect_keys(json_object_get(found, "cache"), "db entries problem");
     cr_expect_gt(json_number_at(found, "kernels_passed"), 30);
     cr_expect_neq(access(CACHE_FILE, F_OK), 0);
 }

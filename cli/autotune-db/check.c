@@ -23,7 +23,7 @@ static const char *choose_output(const arguments *given, const char *path, char 
 static void print_findings(const json_t *found) {
     const json_t *problems = json_object_get(found, "problems");
     const json_t *salvaged = json_object_get(found, "salvaged");
-    print_field("cache", "%s", json_text_at(found, "path"));
+    print_field("cache", "%s", json_text_at(found, "db"));
     if (json_array_size(problems) == 0)
         print_field("damage", "none");
     for (size_t i = 0; i < json_array_size(problems); i++)
@@ -34,7 +34,7 @@ static void print_findings(const json_t *found) {
             "%.0f entries, %.0f trials, %.0f misses, %.0f hints and %.0f measurements, into %s",
             json_number_at(salvaged, "entries"), json_number_at(salvaged, "trials"),
             json_number_at(salvaged, "misses"), json_number_at(salvaged, "hints"),
-            json_number_at(salvaged, "measurements"), json_text_at(salvaged, "path"));
+            json_number_at(salvaged, "measurements"), json_text_at(salvaged, "db"));
 }
 
 static autotune_status report(const arguments *given, const char *path, json_t *problems) {
@@ -44,8 +44,8 @@ static autotune_status report(const arguments *given, const char *path, json_t *
     const char *output = choose_output(given, path, name, sizeof name);
     bool damaged = json_array_size(problems) > 0;
     if (damaged && error_keep(&failure, db_salvage(path, output, &salvaged)) == AUTOTUNE_OK)
-        salvaged = json_put(salvaged, "path", json_from_text(output));
-    json_t *found = json_pack("{so sO so?}", "path", json_from_text(path), "problems", problems,
+        salvaged = json_put(salvaged, "db", json_from_text(output));
+    json_t *found = json_pack("{so sO so?}", "db", json_from_text(path), "problems", problems,
                               "salvaged", salvaged);
     if (given->flags[FLAG_JSON].text || !found)
         error_keep(&failure, print_json(found));

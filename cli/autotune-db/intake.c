@@ -44,9 +44,10 @@ static void print_file(const json_t *summary) {
 static autotune_status print_outcome(const arguments *given, const char *path, json_t *files,
                                      db_changes changes) {
     if (given->flags[FLAG_JSON].text)
-        return print_new_json(json_pack(
-            "{sO sI sI sI}", "files", files, "added", (json_int_t)changes.added, "replaced",
-            (json_int_t)changes.replaced, "unchanged", (json_int_t)changes.unchanged));
+        return print_new_json(json_pack("{so sO sI sI sI}", "db", json_from_text(path), "files",
+                                        files, "added", (json_int_t)changes.added, "replaced",
+                                        (json_int_t)changes.replaced, "unchanged",
+                                        (json_int_t)changes.unchanged));
     for (size_t i = 0; i < json_array_size(files); i++)
         print_file(json_array_get(files, i));
     print_field("cache", "%s: %zu added, %zu replaced, %zu unchanged", path, changes.added,

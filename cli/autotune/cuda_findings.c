@@ -4,8 +4,8 @@
 static json_t *examine_gpu(void) {
     device gpu;
     bool works = device_open(&gpu, "cuda", NULL) == AUTOTUNE_OK;
-    json_t *found =
-        json_pack("{so}", "cuda", json_from_text(works ? gpu.identity : autotune_last_error()));
+    json_t *found = json_pack("{so so}", "device", json_from_text(works ? gpu.identity : NULL),
+                              "problem", json_from_text(works ? NULL : autotune_last_error()));
     device_close(&gpu);
     return found;
 }
@@ -28,7 +28,8 @@ json_t *examine_cuda(const device *chosen) {
         {"cupti", tracer_describe}, {"cudnn", cuda_describe_cudnn}, {"nvml", describe_nvml}};
     if (chosen->kind != &cuda_device)
         return examine_gpu();
-    json_t *found = json_pack("{so}", "driver", json_from_text(chosen->versions));
+    json_t *found = json_pack("{so sn so}", "device", json_from_text(chosen->identity), "problem",
+                              "driver", json_from_text(chosen->versions));
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         char text[64];
         bool works = parts[i].describe(text, sizeof text) == AUTOTUNE_OK;

@@ -5,7 +5,8 @@
 #include "base/json.h"
 #include "device/device.h"
 
-/* An object from each part's name to its version, or to why it cannot be used. */
+/* An object with the GPU's `device`, or the `problem` that keeps it from use. If a GPU was chosen,
+ * it also maps each part's name to its version, or to why it cannot be used. */
 json_t *examine_cuda(const device *chosen);
 
 #endif

@@ -85,7 +85,7 @@ static json_t *examine_cache(const arguments *given) {
     if (!problem && cache.file && !db_is_writable(cache.file))
         problem = "it is read-only: it serves answers, but cannot store new ones";
     json_t *found =
-        json_pack("{so sI so}", "path", json_from_text(cache.path), "entries",
+        json_pack("{so sI so}", "db", json_from_text(cache.path), "entries",
                   (json_int_t)json_array_size(entries), "problem", json_from_text(problem));
     json_decref(entries);
     cache_close(&cache);
@@ -101,7 +101,9 @@ static void print_findings(const json_t *found) {
     const char *name = NULL;
     json_t *finding = NULL;
     json_object_foreach(json_object_get(found, "cuda"), name, finding) {
-        print_field(name, "%s", json_string_value(finding));
+        bool is_about_the_gpu = strcmp(name, "device") == 0 || strcmp(name, "problem") == 0;
+        if (json_is_string(finding) && !json_equal(finding, json_object_get(found, "device")))
+            print_field(is_about_the_gpu ? "cuda" : name, "%s", json_string_value(finding));
     }
     print_field("timer", "%s", json_text_at(found, "timer"));
     json_t *reason = NULL;
@@ -115,7 +117,7 @@ static void print_findings(const json_t *found) {
     if (*json_text_at(cache, "problem"))
         print_field("cache", "warning: %s", json_text_at(cache, "problem"));
     else
-        print_field("cache", "%s, %.0f entries", json_text_at(cache, "path"),
+        print_field("cache", "%s, %.0f entries", json_text_at(cache, "db"),
                     json_number_at(cache, "entries"));
     const json_t *faults = json_object_get(found, "kernel_faults");
     print_field("kernels", "%.0f agree with the fp64 reference, %zu do not",

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { RESULT_SIZE = 4096 };
+enum { RESULT_SIZE = 8192 }; /* with eight finalists, under cuBLASLt's long names */
 
 /* What the processes share. */
 typedef struct board {
@@ -202,7 +202,6 @@ static autotune_status take_jobs(const shift *self, size_t index, gemm_site *sit
         autotune_status status = tune(site, settings, &self->jobs[i].shape, &result);
         if (status != AUTOTUNE_OK)
             return FAIL_WITHIN(status, "%s", gemm_signature(&self->jobs[i].shape, signature));
-        json_object_del(result, "finalists");
         result = json_put(result, "tuned_on", json_string(worker->name));
         json_dumpb(result, slot->result, RESULT_SIZE - 1, JSON_STYLE);
         json_decref(result);
