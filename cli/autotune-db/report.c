@@ -75,10 +75,11 @@ static void write_verdict(FILE *out, const json_t *entry) {
         fprintf(out, "<div><b>%.3fx</b>95%% interval: %.3f to %.3f</div>", speedup,
                 json_number_value(json_array_get(interval, 0)),
                 json_number_value(json_array_get(interval, 1)));
-    fprintf(out,
-            "<div><b>%.4g ms</b>a step, from %.4g ms</div><div><b>%zu trials</b>in %.3g s</div>",
+    char took[32];
+    fprintf(out, "<div><b>%.4g ms</b>a step, from %.4g ms</div><div><b>%zu trials</b>in %s</div>",
             json_number_at(entry, "best_ms"), json_number_at(entry, "baseline_ms"),
-            json_array_size(json_object_get(entry, "trials")), json_number_at(entry, "search_s"));
+            json_array_size(json_object_get(entry, "trials")),
+            describe_seconds(json_number_at(entry, "search_s"), took, sizeof took));
     if (speedup > 1)
         fprintf(out, "<div><b>%.0f steps</b>pay for the search</div>",
                 json_number_at(entry, "break_even_steps"));
