@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define QUICKLY " --threads 1 --rotating 64K --max-steps 20"
+#define QUICKLY " --threads 1 --rotating 64K --candidate-steps 20"
 
 TestSuite(gemm, SANDBOXED);
 
@@ -188,17 +188,20 @@ static json_t *settings_of(autotune_gemm_options options) {
 }
 
 Test(gemm, options_win_over_the_environment) {
-    cr_expect(json_is_true(json_object_get(settings_of((autotune_gemm_options){0}), "check")));
+    cr_expect(json_is_true(json_object_get(settings_of((autotune_gemm_options){0}), "checked")));
     setenv("AUTOTUNE_GEMM_TOLERANCE", " 1e-4_0.5", 1);
     setenv("AUTOTUNE_GEMM_ROTATING", "3M", 1);
     setenv("AUTOTUNE_GEMM_ALGORITHMS", "2", 1);
+    setenv("AUTOTUNE_BUDGET", "7", 1);
+    setenv("AUTOTUNE_CANDIDATE_SECONDS", "0.25", 1);
     json_t *got = settings_of((autotune_gemm_options){0});
+    cr_expect(json_number_at(got, "budget_s") == 7 && json_number_at(got, "candidate_s") == 0.25);
     cr_expect(json_number_at(got, "atol") == 1e-4 && json_number_at(got, "rtol") == 0.5);
     cr_expect(json_number_at(got, "rotating_bytes") == 3 << 20 &&
               json_number_at(got, "algorithms") == 2);
     got = settings_of(
         (autotune_gemm_options){.tolerance = "OFF", .rotating_bytes = -1, .algorithms = 5});
-    cr_expect(json_is_false(json_object_get(got, "check")));
+    cr_expect(json_is_false(json_object_get(got, "checked")));
     cr_expect(json_number_at(got, "rotating_bytes") == 0 && json_number_at(got, "algorithms") == 5);
 }
 
@@ -244,6 +247,7 @@ Test(gemm, offline_tuning_merges_duplicates_and_lists_the_rest) {
     json_t *again = run_json("bin/autotune gemm two.csv --json" QUICKLY);
     const json_t *result = json_array_get(json_object_get(again, "results"), 0);
     cr_expect_str_eq(json_text_at(result, "source"), "cache");
+    cr_expect(json_is_array(json_object_get(result, "finalists")));
     cr_expect_str_eq(json_text_at(result, "signature"),
                      "gemm fp32 tn m=8 n=6 k=4 lda=4 ldb=4 ldc=8 threads=1");
 }
@@ -257,6 +261,7 @@ Test(gemm, offline_tuning_fails_before_it_starts_or_when_nothing_comes_of_it) {
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --db fp8.csv", 1).err, "fp8.csv");
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --device cuda", 1).err, "error: ");
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --tolerance 1e-5", 2).err, "ATOL_RTOL");
+    EXPECT_CONTAINS(run("bin/autotune gemm good.csv --tolerance on --atol 1", 2).err, "not both");
     EXPECT_CONTAINS(run("bin/autotune gemm good.csv --rotating 50", 2).err, "with its unit");
 }
 
@@ -265,8 +270,11 @@ Test(gemm, offline_tuning_says_when_the_program_would_miss_again) {
         "cpu", &(autotune_options){.mode = AUTOTUNE_MODE_RECORD, .atol = 1e-3, .rtol = 1e-2});
     EXPECT_OK(gemm_try(handle, "cpu", &small));
     setenv("AUTOTUNE_LOG", "info", 1);
-    const char *line = "bin/autotune gemm cache.db --rotating 0 --max-steps 20";
+    const char *line = "bin/autotune gemm cache.db --rotating 0 --candidate-steps 20";
     EXPECT_CONTAINS(run(line, 0).err, "will miss it again");
+    outcome spelt_out = run(
+        "bin/autotune gemm cache.db --atol 1e-3 --rtol 1e-2 --rotating 0 --candidate-steps 20", 0);
+    cr_expect_eq(count_of(spelt_out.err, "will miss"), 0);
     setenv("AUTOTUNE_GEMM_TOLERANCE", "1e-3_1e-2", 1);
     cr_expect_eq(count_of(run(line, 0).err, "will miss"), 0);
     setenv("AUTOTUNE_LOG", "quiet", 1);
@@ -279,7 +287,7 @@ Test(gemm, the_example_records_and_is_then_served) {
     cr_expect_eq(count_of(run("examples/tuned_gemm", 0).out, "\"source\": \"baseline\""), 3);
     run_sql(CACHE_FILE, "INSERT INTO misses (key, signature, device, space) VALUES ('k', "
                         "'gemm fp32 nn m=1 n=1 k=1 lda=1 ldb=1 ldc=1', 'cuda: another', '{}')");
-    EXPECT_CONTAINS(run("bin/autotune gemm cache.db --rotating 64K --max-steps 20", 0).out,
+    EXPECT_CONTAINS(run("bin/autotune gemm cache.db --rotating 64K --candidate-steps 20", 0).out,
                     "recorded on 'cuda: another', which is not here");
     setenv("AUTOTUNE_MODE", "cache-only", 1);
     cr_expect_eq(count_of(run("examples/tuned_gemm", 0).out, "\"source\": \"cache\""), 3);

@@ -41,7 +41,8 @@ Test(programs, train_searches_once_and_a_rerun_gives_the_same_weights) {
     cr_expect_gt(json_number_at(first, "test_accuracy"), 0.9);
 
     EXPECT_CONTAINS(run("bin/autotune search mlp --batch=16 --budget 4", 0).out, "cache: entry");
-    json_t *bench = run_json("bin/autotune bench mlp --batch 16 --budget 4 --seconds 0.1 --json");
+    json_t *bench =
+        run_json("bin/autotune bench mlp --data . --batch 16 --budget 4 --seconds 0.1 --json");
     expect_keys(bench, "baseline_ms all_on_ms tuned_ms");
     cr_expect_eq(json_array_size(run_json("bin/autotune-db inspect --json")), 1);
     cr_expect_gt(json_array_size(run_json("bin/autotune-db inspect --all --json")), 1);
@@ -85,6 +86,11 @@ Test(programs, inspect_and_trials_explain_a_search) {
     cr_expect_str_eq(json_text_at(listed, "signature"), t->work.signature);
     expect_keys(json_array_get(run_json("bin/autotune-db trials 1 --json"), 2),
                 "number config status reason samples_ms");
+    cr_expect_str_eq(json_text_at(run_json("bin/autotune-db check --db cache.db --json"), "db"),
+                     "cache.db");
+    cr_expect_str_eq(
+        json_text_at(run_json("bin/autotune-db merge cache.db --db all.db --json"), "db"),
+        "all.db");
     EXPECT_CONTAINS(run("bin/autotune-db trials 2", 1).err, "cache.db has no entry 2");
 
     t->work.signature = "never tuned";
@@ -93,10 +99,24 @@ Test(programs, inspect_and_trials_explain_a_search) {
     EXPECT_CONTAINS(run("bin/autotune-db inspect --misses", 0).out, "never tuned");
 }
 
+Test(programs, durations_never_need_an_exponent) {
+    static const char *const cases[][2] = {{"UPDATE entries SET search_s = 0.0125", " in 12.5 ms,"},
+                                           {"UPDATE entries SET search_s = 0.9996", " in 1 s,"},
+                                           {"UPDATE entries SET search_s = 1.49", " in 1.49 s,"},
+                                           {"UPDATE entries SET search_s = 3600.2", " in 3600 s,"}};
+    toy_search(toy_start("0,5"));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        run_sql(CACHE_FILE, cases[i][0]);
+        EXPECT_CONTAINS(run("bin/autotune-db inspect 1", 0).out, cases[i][1]);
+    }
+}
+
 Test(programs, reading_never_creates_a_cache) {
     cr_expect_str_eq(run("bin/autotune-db inspect --json", 0).out, "[]\n");
     json_t *found = run_json("bin/autotune doctor --json");
     expect_keys(found, "version device libraries timer precisions cache");
+    expect_keys(json_object_get(found, "cuda"), "device problem");
+    expect_keys(json_object_get(found, "cache"), "db entries problem");
     cr_expect_gt(json_number_at(found, "kernels_passed"), 30);
     cr_expect_neq(access(CACHE_FILE, F_OK), 0);
 }
@@ -109,6 +129,7 @@ Test(programs, every_command_has_help_with_an_example) {
                                  "bin/autotune-db check -h",   "bin/autotune-db trials --help"};
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         EXPECT_CONTAINS(run(lines[i], 0).out, "Example:\n  autotune");
+    EXPECT_CONTAINS(run("bin/autotune run --help", 0).out, "run [OPTION]... -- COMMAND\n");
 }
 
 Test(programs, wrong_usage_exits_2_and_failure_1) {
@@ -131,6 +152,7 @@ Test(programs, wrong_usage_exits_2_and_failure_1) {
                  {"bin/autotune search mlp --pin layout=nhwc", "unknown knob 'layout'", 1},
                  {"bin/autotune search mlp --device cuda", "autotune: error: ", 1},
                  {"bin/autotune train mlp --data nowhere", "data folder nowhere", 1},
+                 {"bin/autotune bench mlp --data nowhere", "data folder nowhere", 1},
                  {"bin/autotune-db inspect --db .", "not a database file", 1}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         outcome result = run(cases[i].line, cases[i].status);

@@ -1,5 +1,6 @@
-/* kernel.h - tune the #define knobs and the launch shape of your own kernel, in C or CUDA, from a
- * spec in the T1 format. docs/kernels.md is the guide. Link libautotune_model.
+/* autotune/kernel.h - tune the #define knobs and the launch shape of your own kernel, in C or CUDA,
+ * from a spec in the T1 format. docs/kernels.md is the guide. Link with -lautotune_model
+ * -lautotune.
  *
  * A kernel has one current variant: at first the spec's default, and later what was last tuned or
  * applied. It is for one thread at a time. A spec names code that will be compiled and run. */
@@ -18,14 +19,14 @@ typedef struct autotune_kernel_options {
     size_t size;
     const char *device; /* "cpu" for C, and "cuda" for CUDA; or "cuda:N" */
     void *stream;       /* where a CUDA kernel is launched */
-    int jobs;           /* variants compiled at once; the usable cores, up to 16 */
+    size_t jobs;        /* variants compiled at once; the usable cores, up to 16 */
 } autotune_kernel_options;
 
 /* Reads the spec and the source, and compiles nothing yet. `options` may be NULL. */
 AUTOTUNE_API autotune_status autotune_kernel_open(const char *spec_path,
                                                   const autotune_kernel_options *options,
                                                   autotune_kernel **kernel);
-AUTOTUNE_API void autotune_kernel_free(autotune_kernel *kernel);
+AUTOTUNE_API void autotune_kernel_close(autotune_kernel *kernel);
 
 /* autotune_search() on the kernel alone, with data made as the spec says. The winner becomes the
  * current variant. `options` and `result` may be NULL. */
@@ -40,7 +41,7 @@ AUTOTUNE_API autotune_status autotune_kernel_run(autotune_kernel *kernel, void *
                                                  size_t count);
 
 /* The current variant for your own build: as the text of a C header, or as compiler arguments that
- * end with NULL. Both are valid until the kernel is next tuned, applied or freed. */
+ * end with NULL. Both are valid until the kernel is next tuned, applied or closed. */
 AUTOTUNE_API const char *autotune_kernel_header(const autotune_kernel *kernel);
 AUTOTUNE_API const char *const *autotune_kernel_flags(const autotune_kernel *kernel);
 
