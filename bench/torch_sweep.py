@@ -16,9 +16,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-from autotune.torch import AutoTune, _knobs, _switches
 from torch import Tensor, nn
 from torch_models import BUILTINS, mean_loss
+
+from autotune.torch import AutoTune, _knobs, _switches
 
 Step = Callable[[], None]
 FINALISTS = 4

@@ -175,6 +175,7 @@ typedef struct autotune_options {
     const char *pin;              /* AUTOTUNE_PIN; "knob=value" pins and "knob!=value" bans */
     autotune_mode mode;           /* AUTOTUNE_MODE */
     int skip_check;               /* trust every candidate */
+    int quiet;                    /* print warnings only */
     double atol, rtol;            /* if either is set: the tolerance of buffers without their own */
     int (*progress)(void *user, const autotune_progress *progress); /* not 0: cancel */
     void *progress_user;
@@ -188,7 +189,6 @@ typedef struct autotune_options {
      * one candidate, beyond the dozen steps without which there can be no verdict. */
     double candidate_seconds;
     uint64_t candidate_steps;
-    int quiet; /* print warnings only */
 } autotune_options;
 
 typedef struct autotune_result autotune_result;

@@ -2,7 +2,7 @@
 
 import ctypes
 import enum
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_size_t, c_void_p
 from pathlib import Path
 
 
@@ -77,17 +77,10 @@ class Options(ctypes.Structure):
         ("pin", c_char_p),
         ("mode", c_int),
         ("skip_check", c_int),
+        ("quiet", c_int),
         ("atol", c_double),
         ("rtol", c_double),
         ("progress", Progress),
-        ("progress_user", c_void_p),
-        ("strategy", c_char_p),
-        ("seed", c_uint64),
-        ("memory_limit_bytes", c_uint64),
-        ("total_budget_seconds", c_double),
-        ("candidate_seconds", c_double),
-        ("candidate_steps", c_uint64),
-        ("quiet", c_int),
     )
 
 

@@ -9,9 +9,10 @@ import threading
 from pathlib import Path
 
 import pytest
+from support import LOSS, Meddling, ask_cache, assert_state, copy_state, train, vectors
+
 from autotune import _library
 from autotune.torch import AutoTune, _step, quick_optimize
-from support import LOSS, Meddling, ask_cache, assert_state, copy_state, train, vectors
 
 PINS = {"use_compile": False, "use_amp": False}
 

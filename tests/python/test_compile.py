@@ -4,8 +4,9 @@ import copy
 
 import pytest
 import torch
-from autotune.torch import AutoTune, quick_optimize
 from support import LOSS, perceptron, train, trials_of, vectors
+
+from autotune.torch import AutoTune, quick_optimize
 
 PINS = {"use_amp": False, "use_fused": True}
 

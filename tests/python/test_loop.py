@@ -3,12 +3,13 @@
 import copy
 import io
 
-import autotune
 import pytest
 import torch
-from autotune.torch import AutoTune, _batch_size, _knobs, _switches, quick_optimize
 from support import LOSS, assert_state, convnet, copy_state, images, perceptron, train, vectors
 from torch import nn
+
+import autotune
+from autotune.torch import AutoTune, _batch_size, _knobs, _switches, quick_optimize
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 import os
 
 import torch
-from autotune.torch import AutoTune
 from support import ask_cache, convnet, images, train
 from torch import distributed, multiprocessing
+
+from autotune.torch import AutoTune
 
 
 def run_rank(rank, folder):

@@ -6,7 +6,6 @@ import random
 import numpy
 import pytest
 import torch
-from autotune.torch import AutoTune, _knobs, quick_optimize
 from support import (
     LOSS,
     Meddling,
@@ -21,6 +20,8 @@ from support import (
     vectors,
 )
 from torch import nn
+
+from autotune.torch import AutoTune, _knobs, quick_optimize
 
 
 @pytest.fixture

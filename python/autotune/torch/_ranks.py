@@ -16,6 +16,7 @@ def ranks() -> Iterator[Ranks | None]:
         yield None
         return
     group = distributed.new_group(backend="gloo")  # on the host, away from what is being timed
+    assert isinstance(group, distributed.ProcessGroup)  # every rank is a member
 
     def maximum(values: list[float]) -> list[float]:
         shared = torch.tensor(values, dtype=torch.float64, device="cpu")

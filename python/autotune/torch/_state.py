@@ -52,10 +52,12 @@ class Mirror:
 
     def adopt(self, channels_last: bool) -> None:
         self._home[self._key] = self._tensor
-        if self._turns and channels_last and self._turned is None:
-            self._turned = torch.empty_like(self._listed, memory_format=torch.channels_last)
-        if self._turns:
-            self._tensor.data = self._turned if channels_last else self._listed
+        if self._turns and channels_last:
+            if self._turned is None:
+                self._turned = torch.empty_like(self._listed, memory_format=torch.channels_last)
+            self._tensor.data = self._turned
+        elif self._turns:
+            self._tensor.data = self._listed
         if (live := self._apart()) is not None:
             live.copy_(self._listed)
 

@@ -1,0 +1,20 @@
+"""The manual's Python examples, each page's in order."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support import LOSS, ask_cache, convnet, images
+
+ROOT = Path(__file__).parents[2]
+PAGES = [p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```python" in p.read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, monkeypatch):
+    monkeypatch.setenv("AUTOTUNE_PIN", "compile=eager")
+    names = {"model": convnet(), "criterion": LOSS, "loader": [images(), images()], "device": "cpu"}
+    names["inputs"], names["labels"] = images()
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
+        exec(block, names)
+    assert ask_cache("inspect")
