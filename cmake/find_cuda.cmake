@@ -1,6 +1,9 @@
 # Looks for CUDA's headers, in a toolkit or in pip's NVIDIA wheels. Nothing is linked: the libraries
-# are loaded at run time. Sets CUDA_MAJOR if the back end can be built, and then also `cuda_headers`
-# and, where they exist, NVCC, CUPTI_LIBRARY and HAS_CUDNN.
+# are loaded at run time. Sets CUDA_MAJOR if the back end can be built, and then also
+# `autotune_cuda_headers` and, where they exist, NVCC, CUPTI_LIBRARY and HAS_CUDNN.
+foreach(variable CUDA_MAJOR HAS_CUDNN folders lacking recent nine)
+  set(${variable} "") # a parent project may have one of that name
+endforeach()
 set(AUTOTUNE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if its headers exist")
 if(NOT AUTOTUNE_CUDA)
   return()
@@ -13,7 +16,11 @@ if(NVCC)
   get_filename_component(toolkit ${nvcc_file}/../.. ABSOLUTE)
   list(APPEND roots ${toolkit})
 endif()
-execute_process(COMMAND python3 -c "import nvidia; print(';'.join(nvidia.__path__), end='')"
+set(python python3)
+if(SKBUILD AND Python_EXECUTABLE)
+  set(python ${Python_EXECUTABLE} -E) # pip hides the installed wheels through PYTHONPATH
+endif()
+execute_process(COMMAND ${python} -c "import nvidia; print(';'.join(nvidia.__path__), end='')"
                 OUTPUT_VARIABLE wheel_folders ERROR_QUIET)
 foreach(folder IN LISTS wheel_folders)
   file(GLOB wheels ${folder}/*)
@@ -47,9 +54,9 @@ endif()
 set(CUDA_MAJOR ${major})
 list(REMOVE_DUPLICATES folders)
 message(STATUS "Building with CUDA ${CUDA_MAJOR}: ${folders}")
-add_library(cuda_headers INTERFACE)
-target_include_directories(cuda_headers SYSTEM INTERFACE ${folders})
-target_compile_definitions(cuda_headers INTERFACE AUTOTUNE_CUDA=${CUDA_MAJOR})
+add_library(autotune_cuda_headers INTERFACE)
+target_include_directories(autotune_cuda_headers SYSTEM INTERFACE ${folders})
+target_compile_definitions(autotune_cuda_headers INTERFACE AUTOTUNE_CUDA=${CUDA_MAJOR})
 find_library(CUPTI_LIBRARY libcupti.so.${CUDA_MAJOR} HINTS ${roots}
              PATH_SUFFIXES lib64 lib extras/CUPTI/lib64)
 
@@ -61,8 +68,8 @@ if(CUDA_FOLDER_OF_cudnn_graph_h)
 endif()
 if(recent AND nine)
   set(HAS_CUDNN ON)
-  target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDA_FOLDER_OF_cudnn_graph_h})
-  target_compile_definitions(cuda_headers INTERFACE AUTOTUNE_CUDNN)
+  target_include_directories(autotune_cuda_headers SYSTEM INTERFACE ${CUDA_FOLDER_OF_cudnn_graph_h})
+  target_compile_definitions(autotune_cuda_headers INTERFACE AUTOTUNE_CUDNN)
 else()
   message(STATUS "Building without convolutions on GPUs; not found: the headers of cuDNN 9.8 or later")
 endif()

@@ -3,7 +3,7 @@
 file(GLOB targets CONFIGURE_DEPENDS *.c)
 foreach(source IN LISTS targets)
   get_filename_component(name ${source} NAME_WE)
-  add_objects(fuzz_${name}_object ${source})
+  autotune_add_objects(fuzz_${name}_object ${source})
   if(AUTOTUNE_FUZZ)
     add_executable(fuzz_${name} ${PROJECT_SOURCE_DIR}/cli/playback.c)
     target_link_libraries(fuzz_${name} PRIVATE fuzz_${name}_object model_internals cli_objects)

@@ -1,8 +1,11 @@
-find_dependency(criterion criterion/criterion.h)
+autotune_find(criterion criterion/criterion.h libcriterion-dev tests_lack)
+if(tests_lack)
+  message(FATAL_ERROR "The tests need Criterion: install ${tests_lack}, or pass -DAUTOTUNE_TESTS=OFF")
+endif()
 
-list_sources(support_sources ${CMAKE_CURRENT_SOURCE_DIR}/support)
+autotune_list_sources(support_sources ${CMAKE_CURRENT_SOURCE_DIR}/support)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC model_internals lib::criterion lib::z)
+target_link_libraries(test_support PUBLIC model_internals autotune_needs::criterion autotune_needs::z)
 target_compile_definitions(test_support PUBLIC BUILD_DIR="${PROJECT_BINARY_DIR}"
                                                FIXTURE_DIR="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # support/fake_clock.c stands in for the clock, so that no test depends on how busy the machine is.
@@ -42,6 +45,10 @@ add_test(NAME two_threads COMMAND two_threads)
 set_test_rules(two_threads)
 add_trainer(victim trainers/victim.c support/fake_clock.c)
 target_link_options(victim PRIVATE -Wl,--wrap=clock_gettime)
+
+# .ci/install builds it against each package. Here it gets our warnings, and clang-tidy its flags.
+add_library(install_trainer OBJECT install/trainer.c)
+target_link_libraries(install_trainer PRIVATE autotune)
 
 if(MPI_C_FOUND)
   add_trainer(mpi_victim trainers/victim.c support/fake_clock.c)
