@@ -1,0 +1,33 @@
+# A project that fetches autotune from URL, and has habits that could trip either of them.
+cmake_minimum_required(VERSION 3.18)
+project(parent LANGUAGES C)
+
+add_compile_options(-Wall -Wextra -Werror -ffast-math)
+include_directories(shadow)
+add_library(internal INTERFACE)
+add_library(lib::z INTERFACE IMPORTED)
+set(CUDA_MAJOR 11)
+
+include(FetchContent)
+FetchContent_Declare(autotune GIT_REPOSITORY ${URL} GIT_TAG main)
+FetchContent_MakeAvailable(autotune)
+
+foreach(kind "" _static)
+  add_executable(trainer${kind} ../trainer.c)
+  target_link_libraries(trainer${kind} PRIVATE autotune::autotune${kind})
+  if(WITH_MODEL AND NOT TARGET autotune::model${kind})
+    message(FATAL_ERROR "there is no autotune::model${kind}")
+  endif()
+endforeach()
+set_target_properties(trainer PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS trainer trainer_static autotune LIBRARY DESTINATION lib)
+
+if(CMAKE_BUILD_TYPE)
+  message(FATAL_ERROR "autotune set the build type to ${CMAKE_BUILD_TYPE}")
+endif()
+get_directory_property(folders DIRECTORY ${autotune_SOURCE_DIR} SUBDIRECTORIES)
+get_directory_property(targets DIRECTORY ${autotune_SOURCE_DIR} BUILDSYSTEM_TARGETS)
+list(FILTER targets EXCLUDE REGEX "^autotune(_|$)")
+if(folders OR targets)
+  message(FATAL_ERROR "autotune added more than its libraries: ${folders} ${targets}")
+endif()

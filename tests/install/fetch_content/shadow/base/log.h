@@ -1,0 +1,1 @@
+#error "autotune took the parent project's header for its own"
