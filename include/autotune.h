@@ -146,6 +146,9 @@ typedef struct autotune_workload {
      * 0 if nothing. Those that need time are tried last, as far as the budget allows. It is asked
      * often, and all ranks must agree on when it is 0. */
     double (*compile_seconds)(void *user, const autotune_config *config);
+    /* For the check's probes, which by themselves nudge only state. Until the next `apply`, steps
+     * should also move what a coarser precision would round, at random, by up to `share` of it. */
+    void (*nudge)(void *user, double share);
 } autotune_workload;
 
 typedef enum autotune_mode {

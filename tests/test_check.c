@@ -169,6 +169,27 @@ Test(check, one_element_of_three_million_is_one_percent_off) {
     EXPECT_CONTAINS(json_text_at(trial, "reason"), "output 'huge': element 3000000 is");
 }
 
+/* The first 20 gradients are small, and a candidate rounds them to zero. */
+static float small_gradient;
+
+static int flush_small_gradients(toy *self) {
+    for (size_t i = 0; i < 20; i++)
+        self->gradient[i] = self->a ? 0 : small_gradient;
+    return 0;
+}
+
+Test(check, a_run_of_zeros_counts_only_if_rounding_could_not_have_made_it) {
+    toy *t = toy_start("0,1");
+    t->on_step = flush_small_gradients;
+    t->options.mode = AUTOTUNE_MODE_RETUNE;
+    small_gradient = 1e-5F;
+    toy_search(t);
+    cr_expect_eq(t->a, 1);
+    small_gradient = 1e-2F;
+    toy_search(t);
+    cr_expect_eq(t->a, 0);
+}
+
 static int drift_by_a_percent(toy *self) {
     for (size_t i = 0; i < TOY_WIDTH; i++)
         self->gradient[i] *= 1 + 0.01F * (float)self->a;

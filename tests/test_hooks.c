@@ -1,4 +1,4 @@
-/* A workload's optional callbacks: `prepare`, `verify` and `compile_seconds`. */
+/* A workload's optional callbacks: `prepare`, `verify`, `compile_seconds` and `nudge`. */
 #include "tests/support/fake_clock.h"
 #include "tests/support/toy.h"
 
@@ -164,4 +164,38 @@ Test(hooks, a_step_that_fails_because_of_a_cancellation_is_tried_again) {
     unwanted = -1;
     toy_search(t);
     cr_expect_eq(t->a, 2);
+}
+
+static double nudged_by;
+
+static void nudge(void *user, double share) {
+    (void)user;
+    nudged_by = share;
+}
+
+static int forget_nudge(toy *self) {
+    (void)self;
+    nudged_by = 0;
+    return 0;
+}
+
+/* Each rounding counts 10,000 times, as in a sum that cancels. So a=1, which only rounds another
+ * way, is 2% off; a=2 is wrong. */
+static int amplify_rounding(toy *self) {
+    double share = self->a == 0 ? nudged_by : self->a == 1 ? 0x1p-18 : 0x1p-14;
+    for (size_t i = 0; i < TOY_WIDTH; i++)
+        self->gradient[i] *= (float)(1 + 1e4 * share * random_signed(&self->noise));
+    return 0;
+}
+
+Test(hooks, probes_that_nudge_the_step_itself_tell_its_rounding_from_a_fault) {
+    toy *t = toy_start("0,1,2");
+    t->on_apply = forget_nudge;
+    t->on_step = amplify_rounding;
+    t->options.mode = AUTOTUNE_MODE_RETUNE;
+    toy_search(t);
+    cr_expect_eq(t->a, 0);
+    t->work.nudge = nudge;
+    toy_search(t);
+    cr_expect_eq(t->a, 1);
 }

@@ -65,6 +65,7 @@ typedef struct tally {
     double significant; /* the smallest change that counts in the norms */
     bool coarse_state;
     size_t zeros;
+    double lacking; /* the reference's largest value along them */
 } tally;
 
 static spot spot_at(const chunk *at, size_t i, double error) {
@@ -94,7 +95,11 @@ static void tally_faults(tally *t, const chunk *at, size_t i, double error, doub
     if (scale > 0 && error - slack > result->worst[MOST_OUTLIERS].error * scale)
         rank_error(result->worst, spot_at(at, i, (error - slack) / scale));
     t->zeros = at->got[i] == 0 && size > slack ? t->zeros + 1 : 0;
-    if (t->zeros == ZERO_RUN && !result->zero_run.found)
+    t->lacking = t->zeros > 1 ? fmax(t->lacking, size) : size;
+    if (t->zeros < ZERO_RUN)
+        return;
+    result->zero_run_size = fmax(result->zero_run_size, t->lacking / t->reference->rms);
+    if (!result->zero_run.found)
         result->zero_run = (spot){.found = true, .index = at->first + i + 1 - ZERO_RUN};
 }
 

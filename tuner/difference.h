@@ -33,6 +33,7 @@ typedef struct difference {
     spot not_finite;
     spot beyond_tolerance; /* the user's, or any difference in bytes */
     spot zero_run;         /* the first of ZERO_RUN zeros where the reference has none */
+    double zero_run_size;  /* the most that such a run lacks, relative to the buffer's rms */
 } difference;
 
 /* Sets `rms`. Fails, naming the element, if the reference is not finite or did not get written. */

@@ -145,6 +145,8 @@ autotune_status reference_compare(const reference *self, runner *run, const json
         if (probe) {
             snapshot_perturb(before, probe->size, probe->random);
             TRY(runner_start(run, before, config));
+            if (run->work.nudge)
+                run->work.nudge(run->work.user, probe->size);
         }
         TRY(run_to(run, &self->plan, c));
         *unlike = team_any_because(

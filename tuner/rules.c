@@ -176,7 +176,8 @@ static unsigned broken_by_buffer(const hearing *h, size_t index) {
         return broken;
     if (scattered && seen->norm > seen->expected_norm)
         return broken; /* noise only ever adds to the norm */
-    if (seen->zero_run.found && !probes->zero_run)
+    /* Rounding itself makes zeros of what is small, as behind a saturated tanh. */
+    if (seen->zero_run_size > element_floor(rules_level(h, index)) && !probes->zero_run)
         broken |= RULE_BIT(RULE_ZERO_RUN);
     if (norm_change(seen->norm, seen->expected_norm, seen->rounding) > allowed.norm_change)
         broken |= RULE_BIT(RULE_NORM);

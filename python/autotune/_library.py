@@ -33,6 +33,7 @@ Apply = CFUNCTYPE(c_int, c_void_p, c_void_p)
 Step = CFUNCTYPE(c_int, c_void_p)
 Buffers = CFUNCTYPE(None, c_void_p, c_void_p)
 CompileSeconds = CFUNCTYPE(c_double, c_void_p, c_void_p)
+Nudge = CFUNCTYPE(None, c_void_p, c_double)
 Progress = CFUNCTYPE(c_int, c_void_p, c_void_p)
 Maximum = CFUNCTYPE(c_int, c_void_p, POINTER(c_double), c_size_t)
 
@@ -65,6 +66,7 @@ class Workload(ctypes.Structure):
         ("prepare_count", c_size_t),
         ("verify", c_void_p),
         ("compile_seconds", CompileSeconds),
+        ("nudge", Nudge),
     )
 
 

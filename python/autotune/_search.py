@@ -38,6 +38,7 @@ class Workload(Protocol):
     def step(self) -> None: ...
     def buffers(self) -> Iterator[Buffer]: ...
     def compile_seconds(self, config: Config) -> float: ...
+    def nudge(self, share: float) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,9 @@ def _describe(workload: Workload, request: Request, boundary: Boundary) -> c.Wor
     def buffers(_: None, handle: int) -> None:
         boundary.insist(lambda: list_buffers(handle))
 
+    def nudge(_: None, share: float) -> None:
+        boundary.insist(lambda: workload.nudge(share))
+
     return c.Workload(
         size=ctypes.sizeof(c.Workload),
         signature=request.signature.encode(errors="replace"),
@@ -87,6 +91,7 @@ def _describe(workload: Workload, request: Request, boundary: Boundary) -> c.Wor
         step=c.Step(lambda _: boundary.attempt(workload.step, interruptible=True)),
         buffers=c.Buffers(buffers),
         compile_seconds=c.CompileSeconds(lambda _, config: workload.compile_seconds(read(config))),
+        nudge=c.Nudge(nudge),
     )
 
 

@@ -198,3 +198,12 @@ def test_verbose_false_prints_nothing(capfd):
     train(*quick_optimize(perceptron(), verbose=False, use_compile=False), [vectors()])
     assert capfd.readouterr() == ("", "")
     assert len(ask_cache("inspect")) == 1
+
+
+def test_bf16_passes_where_the_samples_gradients_cancel(every_precision):
+    model = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64), nn.Linear(64, 64))
+    inputs = torch.randn(1, 64).expand(16, 64)
+    pull = torch.randn(8, 64)
+    pull = torch.cat([pull, -pull]) + 0.02 * torch.randn(16, 64)
+    tuner = tune(model, (inputs, pull), lambda out, pull: (out * pull).sum(), use_fused=True)
+    assert tuner.result["trials"] == 3 and reasons_for_rejection(tuner) == []

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from autotune._library import Role
 from autotune._search import Buffer, Config
 from autotune.torch import _forward, _state, _switches
-from autotune.torch._batch import Batch
+from autotune.torch._batch import Batch, map_tensors
 
 _LARGEST_SCALE = 2.0**16
 _HEADROOM = 8  # so that no step overflows, and is timed without its update
@@ -42,6 +43,7 @@ class TrainingStep:
         self._compiled_in: dict[tuple[str | None, ...], float] = {}
         self._scaler = torch.amp.GradScaler(device.type, enabled=False)
         self._scale: float | None = None
+        self._nudges: list[RemovableHandle] = []
         self._leaves = sum(not any(module.children()) for module in model.modules())
 
     def compile_seconds(self, config: Config) -> float:
@@ -55,10 +57,13 @@ class TrainingStep:
 
     def apply(self, config: Config) -> None:
         self._config, self._loss = config, None
+        while self._nudges:
+            self._nudges.pop().remove()
         self._outputs.clear()
         self._optimizer.zero_grad()
         self._flags.under(config, self._device).write()
-        self._adopt_state()
+        for mirror in self._mirrors:
+            mirror.adopt(config.get("layout") == "nhwc")
         _switches.set_optimizer_form(self._optimizer, config["optimizer"])
         self._step_count = int(self._steps)
         for state in self._optimizer.state.values():
@@ -67,9 +72,25 @@ class TrainingStep:
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=False)
         _forward.install(self._model, None)
 
-    def _adopt_state(self) -> None:
-        for mirror in self._mirrors:
-            mirror.adopt(self._config.get("layout") == "nhwc")
+    def nudge(self, share: float) -> None:
+        """Autocast rounds each product's result and gradient. Where samples' gradients cancel, that
+        costs far more than rounding the weights does, since their errors do not cancel."""
+
+        def shake(tensor: Tensor) -> Tensor:
+            return tensor * torch.empty_like(tensor).uniform_(1 - share, 1 + share)
+
+        def shake_both_ways(output: Tensor) -> Tensor:
+            shaken = shake(output) if output.is_floating_point() else output
+            if shaken.requires_grad:
+                shaken.register_hook(lambda gradient: None if gradient is None else shake(gradient))
+            return shaken
+
+        self._config = {**self._config, "compile": "eager"}  # or the hooks would be compiled
+        self._nudges = [
+            module.register_forward_hook(lambda _, __, out: map_tensors(shake_both_ways, out))
+            for module in self._model.modules()
+            if any(weight.dim() > 1 for weight in module.parameters(recurse=False))
+        ]
 
     def _start_forward(self) -> None:
         """Not in `apply`, so that an answer from the cache runs and compiles nothing."""
