@@ -68,7 +68,8 @@ def public_gpt2(folder: Path) -> Case:
         return name.removeprefix("transformer."), tensor.T if is_conv1d else tensor
 
     def logits(tokens: Tensor) -> Tensor:
-        return network(tokens, use_cache=False).logits
+        scores: Tensor = network(tokens, use_cache=False).logits
+        return scores
 
     return Case("Public GPT-2, `transformers`", "gpt2", 1, folder, network, logits, as_ours)
 
@@ -113,7 +114,8 @@ def run_torch(case: Case, inputs: Tensor, labels: Tensor, dtype: torch.dtype) ->
     network.train()
     loss = mean_loss(case.logits(inputs), labels)
     loss.backward()
-    gradients = dict(case.as_ours(name, each.grad) for name, each in network.named_parameters())
+    found = ((name, each.grad) for name, each in network.named_parameters())
+    gradients = dict(case.as_ours(name, grad) for name, grad in found if grad is not None)
     network.zero_grad()
     for buffer, before in zip(network.buffers(), statistics, strict=True):
         buffer.copy_(before)

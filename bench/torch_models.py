@@ -50,7 +50,8 @@ class ResidualBlock(nn.Module):
         branch = self.bn2(self.conv2(self.bn1(self.conv1(image)).relu_()))
         if self.bottleneck:
             branch = self.bn3(self.conv3(branch.relu_()))
-        return branch.add_(self.downsample(image)).relu_()
+        joined: Tensor = branch.add_(self.downsample(image))
+        return joined.relu_()
 
 
 def resnet(depths: tuple[int, ...], bottleneck: bool, imagenet: bool) -> nn.Module:
@@ -64,8 +65,9 @@ def resnet(depths: tuple[int, ...], bottleneck: bool, imagenet: bool) -> nn.Modu
     for number, depth in enumerate(depths, start=1):
         stage = nn.Sequential()
         for stride in [min(number, 2), *[1] * (depth - 1)]:
-            stage.append(ResidualBlock(channels, 32 * 2**number, stride, bottleneck))
-            channels = stage[-1].outputs
+            block = ResidualBlock(channels, 32 * 2**number, stride, bottleneck)
+            stage.append(block)
+            channels = block.outputs
         network.add_module(f"layer{number}", stage)
     network.add_module("avgpool", nn.AdaptiveAvgPool2d(1))
     network.add_module("flatten", nn.Flatten())
@@ -87,7 +89,8 @@ class CausalAttention(nn.Module):
             for part in self.c_attn(tokens).split(width, dim=2)
         )
         heads = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
-        return self.c_proj(heads.transpose(1, 2).reshape(samples, length, width))
+        mixed: Tensor = self.c_proj(heads.transpose(1, 2).reshape(samples, length, width))
+        return mixed
 
 
 class TransformerBlock(nn.Module):
@@ -104,7 +107,8 @@ class TransformerBlock(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.attn(self.ln_1(tokens))
-        return tokens + self.mlp(self.ln_2(tokens))
+        change: Tensor = self.mlp(self.ln_2(tokens))
+        return tokens + change
 
 
 class LanguageModel(nn.Module):

@@ -21,7 +21,10 @@ def make_step(args: argparse.Namespace) -> Callable[[], float]:
         network.to(memory_format=torch.channels_last)
         inputs = inputs.to(memory_format=torch.channels_last)
     adamw = torch.optim.AdamW(network.parameters(), fused=True if args.fused else None)
-    wait = torch.cuda.synchronize if args.device == "cuda" else lambda: None
+
+    def wait() -> None:
+        if args.device == "cuda":
+            torch.cuda.synchronize()
 
     def objective(labels: torch.Tensor) -> torch.Tensor:
         return mean_loss(network(inputs), labels)

@@ -61,3 +61,27 @@ endif()
 if(CUDA_MAJOR)
   add_subdirectory(cuda)
 endif()
+
+# Python itself is built without sanitizers, and cannot load a library that has them.
+if(NOT AUTOTUNE_SANITIZE)
+  add_test(NAME python COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python/run ${PROJECT_BINARY_DIR})
+  set_tests_properties(python PROPERTIES SKIP_RETURN_CODE 77)
+  set_test_rules(python)
+endif()
+
+find_package(Python3 3.9 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  set(docs_checks run_examples check_reference)
+endif()
+foreach(check IN LISTS docs_checks)
+  add_test(NAME docs_${check} COMMAND Python3::Interpreter
+           ${CMAKE_CURRENT_SOURCE_DIR}/docs/${check}.py ${PROJECT_BINARY_DIR})
+  set_test_rules(docs_${check})
+endforeach()
+
+# The longest start first, so that none is left to run alone at the end.
+foreach(name python test_cache_faults)
+  if(TEST ${name})
+    set_tests_properties(${name} PROPERTIES COST 100)
+  endif()
+endforeach()
