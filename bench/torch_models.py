@@ -107,8 +107,8 @@ class TransformerBlock(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.attn(self.ln_1(tokens))
-        change: Tensor = self.mlp(self.ln_2(tokens))
-        return tokens + change
+        result: Tensor = tokens + self.mlp(self.ln_2(tokens))
+        return result
 
 
 class LanguageModel(nn.Module):

@@ -9,6 +9,18 @@ from types import FrameType
 
 from autotune._library import library
 
+_REQUESTS = {
+    getattr(signal, f"SIG{name}") for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2")
+}
+
+
+class Interrupted(BaseException):
+    """A signal ended the search. Its handler may save a checkpoint, so it has not run yet: raise
+    the signal again once the trainer is itself."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
 
 class Boundary:
     def __init__(self) -> None:
@@ -55,7 +67,11 @@ class Boundary:
             handlers = {n: h for n in signal.valid_signals() if callable(h := signal.getsignal(n))}
 
         def relay(number: int, frame: FrameType | None) -> None:
-            if self.insist(lambda: handlers[number](number, frame)) and self._interruptible:
+            if number in _REQUESTS:
+                self.fatal = self.fatal or Interrupted(number)
+            else:
+                self.insist(lambda: handlers[number](number, frame))
+            if self.fatal and self._interruptible:
                 self._interruptible = False
                 raise KeyboardInterrupt  # which no `except Exception` in the step can swallow
 

@@ -120,5 +120,6 @@ def search(workload: Workload, request: Request) -> dict[str, Any]:
             raise boundary.first_failure
         raise (WorkloadError if status in (c.Status.INVALID, c.Status.WORKLOAD) else Error)(message)
     finally:
+        boundary.first_failure = None  # its traceback leads back to the workload
         library.autotune_result_free(result)
         library.autotune_space_free(work.space)

@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import torch
 from support import LOSS, Meddling, ask_cache, assert_state, copy_state, train, vectors
 
 from autotune import _library
@@ -47,25 +48,47 @@ def test_ctrl_c_restores_the_model_and_blames_nobody(at_call):
     assert tuner.result["rejected_trials"] == 0
 
 
-def test_a_handler_that_exits_waits_until_the_state_is_back(monkeypatch):
+def test_a_handler_that_saves_and_exits_waits_until_the_state_is_back(monkeypatch):
     applied, apply = [], _step.TrainingStep.apply
 
     def apply_after_signal(self, config):
         applied.append(config)
-        if len(applied) == 4:
+        if len(applied) == 2:
             os.kill(os.getpid(), signal.SIGUSR1)
         apply(self, config)
 
     monkeypatch.setattr(_step.TrainingStep, "apply", apply_after_signal)
     model = Meddling(lambda output: output)
     state = copy_state(model)
-    earlier = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(7))
+    earlier = signal.signal(signal.SIGUSR1, lambda *_: assert_state(model, state) or sys.exit(7))
     try:
         with pytest.raises(SystemExit, match="7"):
             quick_optimize(model, sample=vectors(), loss_fn=LOSS, **PINS)
     finally:
         signal.signal(signal.SIGUSR1, earlier)
     assert_state(model, state)
+
+
+def test_other_signals_are_handled_at_once_and_the_search_goes_on():
+    handled = []
+    model = model_that(lambda: os.kill(os.getpid(), signal.SIGWINCH), 5)
+    earlier = signal.signal(signal.SIGWINCH, lambda *_: handled.append(1))
+    try:
+        quick_optimize(model, sample=vectors(), loss_fn=LOSS, **PINS)
+    finally:
+        signal.signal(signal.SIGWINCH, earlier)
+    assert handled == [1] and len(ask_cache("inspect")) == 1
+
+
+def test_a_step_that_fits_only_in_mixed_precision_is_tuned_in_it():
+    def needs_room(output):
+        if output.dtype == torch.float32:
+            raise torch.OutOfMemoryError
+        return output
+
+    tuner = AutoTune(Meddling(needs_room))
+    tuner.optimize(sample=vectors(), loss_fn=LOSS, use_compile=False)
+    assert tuner.result["config"]["precision"] == "bf16"
 
 
 def fail():
@@ -82,10 +105,13 @@ def test_the_baselines_exception_reaches_the_caller():
 
 
 def test_a_search_that_fails_inside_the_loop_does_not_end_it():
-    parts = quick_optimize(model_that(fail, 3), **PINS)
+    model, types = model_that(fail, 3), []
+    model.layers.register_forward_hook(lambda _, __, output: types.append(output.dtype))
+    parts = quick_optimize(model, use_compile=False)
     with pytest.warns(UserWarning, match="training untuned, after: 100%s wrong") as warned:
         losses = train(*parts, [vectors()] * 3)
     assert len(warned) == 1 and losses[2] < losses[0]
+    assert types[-1] == torch.bfloat16  # the loop's own autocast
 
 
 def test_another_thread_can_tune():

@@ -186,3 +186,28 @@ def test_the_largest_batch_stops_before_the_host_runs_out(monkeypatch):
 def test_bad_input_is_named(arguments, words):
     with pytest.raises((ValueError, autotune.Error), match=words):
         quick_optimize(perceptron(), **arguments)
+
+
+def test_fp16_outside_the_model_is_scaled_too(winning):
+    model, _, scaler = winning(convnet(), "fp32", "fused", "nchw")
+    with torch.autocast("cpu", torch.float16):
+        loss = nn.Linear(4, 1)(model(images()[0])).float().sum()
+    assert scaler.scale(loss) == 65536 * loss
+
+
+def test_fused_sgd_takes_a_parameter_that_thaws_late():
+    model = perceptron()
+    model[0].requires_grad_(False)
+    parts = quick_optimize(model, optimizer_name="SGD", use_fused=True, use_compile=False)
+    train(*parts, [vectors()])
+    before = model[0].requires_grad_().weight.clone()
+    train(*parts, [vectors()])
+    torch.testing.assert_close(model[0].weight, before - 1e-3 * model[0].weight.grad)
+
+
+def test_a_loop_that_never_calls_the_model_is_told():
+    model, optimizer, _ = quick_optimize(perceptron())
+    assert AutoTune.get_optimal_batch_size(model, "cpu", (12,), 1, 2) == 2
+    model.forward(vectors()[0]).sum().backward()
+    with pytest.warns(UserWarning, match="without a call to the model"):
+        optimizer.step()

@@ -1,6 +1,8 @@
 """What is searched, what wins, and what is left as it was."""
 
+import collections
 import copy
+import dataclasses
 import random
 
 import numpy
@@ -20,6 +22,7 @@ from support import (
     vectors,
 )
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from autotune.torch import AutoTune, _knobs, quick_optimize
 
@@ -207,3 +210,45 @@ def test_bf16_passes_where_the_samples_gradients_cancel(every_precision):
     pull = torch.cat([pull, -pull]) + 0.02 * torch.randn(16, 64)
     tuner = tune(model, (inputs, pull), lambda out, pull: (out * pull).sum(), use_fused=True)
     assert tuner.result["trials"] == 3 and reasons_for_rejection(tuner) == []
+
+
+@dataclasses.dataclass
+class Scores:
+    logits: torch.Tensor
+
+
+class Unruly(nn.Module):
+    """Changes its input, resizes a buffer, hooks itself and recomputes, as real models do."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.rest = nn.Linear(12, 12), perceptron()
+        self.register_buffer("scale", torch.ones(1))
+        self.history = []
+
+    def forward(self, batch):
+        if not self.history:
+            self.first.register_forward_hook(lambda *_: None)
+        self.history.append(1)
+        self.scale.resize_(4096).fill_(2)
+        inputs = self.first(batch["inputs"].div_(2))
+        return Scores(checkpoint(self.rest, inputs, use_reentrant=True))
+
+
+def test_a_model_with_side_effects(every_precision):
+    model, (inputs, labels) = Unruly(), vectors()
+    state, batch = copy_state(model), collections.UserDict(inputs=inputs.clone())
+    tuner = tune(model, ((batch,), labels), lambda out, y: LOSS(out.logits, y), use_fused=True)
+    assert tuner.result["trials"] == 3 and reasons_for_rejection(tuner) == []
+    assert tuner.result["check"] == "passed" and " 16x12 " in tuner.result["signature"]
+    assert_state(model, state)
+    assert not model.history and not model.first._forward_hooks
+    assert torch.equal(batch["inputs"], inputs)
+
+
+def test_tokens_of_a_nearby_length_share_an_answer():
+    def source(length):
+        tokens = torch.randint(9, (4, length))
+        return tune(nn.Embedding(9, 8), tokens, None, use_amp=False).result["source"]
+
+    assert [source(length) for length in (50, 61, 70)] == ["search", "cache", "search"]

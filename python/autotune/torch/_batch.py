@@ -1,8 +1,10 @@
 """A training batch: what the model is called with, and how its output becomes a loss."""
 
+import copy
 import inspect
+from collections import UserDict
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -14,14 +16,38 @@ from autotune._search import WorkloadError
 LossFunction = Callable[..., Tensor]
 
 
+def _is_record(leaf: Any) -> bool:
+    """A container that PyTorch does not know, such as a tokenizer's batch."""
+    is_instance = hasattr(leaf, "__dict__") and not isinstance(leaf, type)
+    return is_instance and (isinstance(leaf, UserDict) or is_dataclass(leaf))
+
+
 def map_tensors(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
     if isinstance(tree, Tensor):
         return change(tree)
-    return pytree.tree_map_only(Tensor, change, tree)
+
+    def change_leaf(leaf: Any) -> Any:
+        if not _is_record(leaf):
+            return change(leaf) if isinstance(leaf, Tensor) else leaf
+        changed = copy.copy(leaf)
+        vars(changed).update(map_tensors(change, vars(leaf)))
+        return changed
+
+    return pytree.tree_map(change_leaf, tree)
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
+    found = []
+    for leaf in pytree.tree_leaves(tree):
+        if isinstance(leaf, Tensor):
+            found.append(leaf)
+        elif _is_record(leaf):
+            found += tensors_in(vars(leaf))
+    return found
+
+
+def _cut(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
 
 
 class Call(NamedTuple):
@@ -39,6 +65,11 @@ class Call(NamedTuple):
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Call":
         return Call(map_tensors(change, self.args), map_tensors(change, self.kwargs))
+
+    def place(self, device: torch.device) -> "Call":
+        """If some are there already, the rest are meant for the host, like sequences' lengths."""
+        is_placed = any(tensor.device == device for tensor in self.tensors())
+        return self if is_placed else self.map(lambda tensor: tensor.to(device))
 
     def tensors(self) -> list[Tensor]:
         return tensors_in([self.args, sorted(self.kwargs.items())])
@@ -66,7 +97,8 @@ class StandInLoss:
 
     def _distance(self, index: int, output: Tensor) -> Tensor:
         if index not in self._targets:
-            noise = torch.randn(output.shape, generator=torch.Generator().manual_seed(index))
+            generator = torch.Generator("cpu").manual_seed(index)
+            noise = torch.randn(output.shape, generator=generator, device="cpu")
             self._targets[index] = noise.to(output.device)
         return nn.functional.mse_loss(output.float(), self._targets[index])
 
@@ -93,10 +125,11 @@ class Batch:
 
     @staticmethod
     def from_sample(model: nn.Module, sample: Any, loss_fn: LossFunction | None) -> "Batch":
-        """Of several parts the last is the target, unless only the model can take it."""
+        """Of several parts the last is the target, unless only the model has a use for it."""
         takes_target = loss_fn is not None and not _accepts(loss_fn, 1)
         count = len(sample) if isinstance(sample, (tuple, list)) else 1
-        paired = count > 1 and (takes_target or not _accepts(model, count))
+        spare = _accepts(model, count - 1) if loss_fn is None else not _accepts(model, count)
+        paired = count > 1 and (takes_target or spare)
         call = Call.of((sample[0] if count == 2 else sample[:-1]) if paired else sample)
         if loss_fn is None or not takes_target:
             return Batch.from_call(call, loss_fn)
@@ -112,20 +145,16 @@ class Batch:
 
     def copy_to(self, device: torch.device | None) -> "Batch":
         """Cut from the caller's graph, and safe from a model that changes its input."""
-
-        def copy(tensor: Tensor) -> Tensor:
-            detached = tensor.detach().to(device or tensor.device, copy=True)
-            return detached.requires_grad_(tensor.requires_grad)
-
-        return self.map(copy)
+        if device is None:
+            return self.map(_cut)
+        targets = map_tensors(lambda tensor: tensor.to(device), self.targets)
+        return Batch(self.call.place(device), self.loss_fn, targets).map(_cut)
 
     def another(self) -> "Batch":
         """With other inputs, to expose a step that reads stale ones. Integers may be indices."""
 
         def halve(tensor: Tensor) -> Tensor:
-            if not tensor.is_floating_point():
-                return tensor
-            return (tensor.detach() / 2).requires_grad_(tensor.requires_grad)
+            return _cut(tensor / 2 if tensor.is_floating_point() else tensor)
 
         return replace(self, call=self.call.map(halve))
 

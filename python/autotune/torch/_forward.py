@@ -12,6 +12,7 @@ from autotune.torch._batch import Call, map_tensors
 
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _MANY = 1 << 16
+_OFTEN = 5
 
 
 def install(model: nn.Module, forward: Callable[..., Any] | None) -> None:
@@ -46,6 +47,7 @@ class Forward:
         self._replays = device.type == "cuda" and mode in ("reduce-overhead", "max-autotune")
         self._compiled: Callable[..., Any] | None = None
         self._has_run = False
+        self._misses = 0  # in a row
         if mode != "eager":
             self._compiled = torch.compile(model._call_impl, mode=mode, dynamic=False)
 
@@ -74,10 +76,11 @@ class Forward:
     def _run(self, call: Call) -> Any:
         if self._compiled and is_training(self._model):
             self._shape = self._shape or call.shape()
-            if call.shape() == self._shape:
+            self._misses = 0 if call.shape() == self._shape else self._misses + 1
+            if not self._misses:
                 return self._run_compiled(self._compiled, call)
-            if not self._has_run:
-                warnings.warn("autotune: batches unlike the sample run uncompiled", stacklevel=1)
+            if self._misses == _OFTEN:
+                warnings.warn("autotune: batches of another shape run uncompiled", stacklevel=1)
         return call.to(self._model._call_impl)
 
     def _run_compiled(self, compiled: Callable[..., Any], call: Call) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from autotune.torch._batch import Batch
 from autotune.torch._switches import Flags
@@ -22,9 +22,17 @@ def _name(function: Any) -> str:
     return str(getattr(function, "__qualname__", type(function).__qualname__))
 
 
+def _sizes(tensor: Tensor) -> list[int]:
+    """Tokens are padded to another length in each batch, so lengths are rounded up."""
+    sizes = list(tensor.shape)
+    if not tensor.is_floating_point():
+        sizes[1:] = [1 << (size - 1).bit_length() for size in sizes[1:]]
+    return sizes
+
+
 def signature(model: nn.Module, batch: Batch, optimizer_name: str, flags: Flags) -> str:
     """The library adds the names, types and sizes of the tensors."""
-    inputs = ",".join("x".join(map(str, tensor.shape)) or "1" for tensor in batch.call.tensors())
+    inputs = ",".join("x".join(map(str, _sizes(tensor))) or "1" for tensor in batch.call.tensors())
     details = [
         *((_name(module), module.extra_repr(), module.training) for module in model.modules()),
         *((tuple(p.shape), p.requires_grad) for p in model.parameters()),
@@ -41,8 +49,8 @@ def _code(function: Any) -> object:
     code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
     if code is None:
         return None
-    numbers = [each for each in code.co_consts if isinstance(each, (int, float))]
-    return code.co_code, code.co_names, numbers
+    constants = [each for each in code.co_consts if isinstance(each, (int, float, str))]
+    return code.co_code, code.co_names, constants
 
 
 def version(model: nn.Module, batch: Batch) -> str:

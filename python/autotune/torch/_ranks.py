@@ -9,10 +9,14 @@ from torch import distributed
 from autotune._search import Ranks
 
 
+def are_several() -> bool:
+    running = distributed.is_available() and distributed.is_initialized()
+    return running and distributed.get_world_size() > 1
+
+
 @contextlib.contextmanager
 def ranks() -> Iterator[Ranks | None]:
-    running = distributed.is_available() and distributed.is_initialized()
-    if not running or distributed.get_world_size() == 1:
+    if not are_several():
         yield None
         return
     group = distributed.new_group(backend="gloo")  # on the host, away from what is being timed

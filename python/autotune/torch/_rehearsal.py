@@ -3,6 +3,7 @@
 import contextlib
 import random
 import sys
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,9 +26,9 @@ def _rewind_later(stack: contextlib.ExitStack, device: torch.device) -> None:
     stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
 
 
-def _restore(members: dict[str, Any], saved: dict[str, Any]) -> None:
+def _restore(members: Any, saved: Any) -> None:
     members.clear()
-    members.update(saved)
+    (members.extend if isinstance(members, list) else members.update)(saved)
 
 
 def _stand_in(name: str, tensor: Tensor, shares_memory: bool) -> Tensor:
@@ -37,7 +38,7 @@ def _stand_in(name: str, tensor: Tensor, shares_memory: bool) -> Tensor:
         raise WorkloadError(f"'{name}' is sharded, quantized or empty, and cannot be tuned")
     if tensor.layout != torch.strided:
         return tensor
-    plain = shares_memory and tensor.is_contiguous()
+    plain = shares_memory and isinstance(tensor, nn.Parameter) and tensor.is_contiguous()
     data = tensor.data if plain else tensor.data.clone(memory_format=torch.contiguous_format)
     if not isinstance(tensor, nn.Parameter):
         return data
@@ -49,7 +50,7 @@ def _stand_in(name: str, tensor: Tensor, shares_memory: bool) -> Tensor:
 @contextlib.contextmanager
 def rehearsal(model: nn.Module, device: torch.device, *, shares_memory: bool) -> Iterator[None]:
     """Puts the model in training mode, with stand-ins for its tensors. So their gradients, hooks
-    and versions are not touched. If they share memory, the caller puts their values back."""
+    and versions are not touched. If parameters share memory, the caller puts them back."""
     with contextlib.ExitStack() as stack:
         _rewind_later(stack, device)
         stack.enter_context(torch.inference_mode(False))
@@ -59,9 +60,10 @@ def rehearsal(model: nn.Module, device: torch.device, *, shares_memory: bool) ->
             stack.enter_context(torch.cuda.device(device))
         stand_ins: dict[int, Tensor] = {}
         for prefix, module in model.named_modules():
-            stack.callback(_restore, vars(module), dict(vars(module)))
+            for members in (vars(module), *vars(module).values()):  # hooks and tensors are in these
+                if type(members) in (dict, OrderedDict, list, set):
+                    stack.callback(_restore, members, members.copy())
             for tensors in (module._parameters, module._buffers):
-                stack.callback(_restore, tensors, dict(tensors))
                 for key, tensor in tensors.items():
                     if tensor is not None and id(tensor) not in stand_ins:
                         name = f"{prefix}.{key}".lstrip(".")

@@ -1,4 +1,4 @@
-"""The tensors of a step, as the library sees them: always in plain order, at a fixed address."""
+"""The tensors of a step, as the library sees them: always in plain order."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -38,7 +38,11 @@ class Mirror:
         self._tensor: Tensor = home[key]
         self._listed: Tensor = self._tensor.data
         self._turned: Tensor | None = None  # kept, since a CUDA Graph holds its address
-        self.buffer = describe(name, self._listed, Role.STATE, compared=compared)
+        self._name, self._compared = name, compared
+
+    def describe(self) -> Buffer:
+        """Afresh, since a step that resizes the tensor moves its memory."""
+        return describe(self._name, self._listed, Role.STATE, compared=self._compared)
 
     def _apart(self) -> Tensor | None:
         live = self._home.get(self._key)

@@ -9,7 +9,7 @@ from torch.utils.hooks import RemovableHandle
 
 from autotune._library import Role
 from autotune._search import Buffer, Config
-from autotune.torch import _forward, _state, _switches
+from autotune.torch import _forward, _graph, _state, _switches
 from autotune.torch._batch import Batch, map_tensors
 
 _LARGEST_SCALE = 2.0**16
@@ -31,7 +31,9 @@ class TrainingStep:
         flags: _switches.Flags,
     ) -> None:
         self._model, self._device, self._optimizer, self._flags = model, device, optimizer, flags
-        self._batches = (batch, batch.another())
+        self._batch = batch
+        self._batches = [batch.copy_to(None), batch.another()]
+        self._is_reentrant: bool | None = None
         self._trained = [(name, p) for name, p in model.named_parameters() if p.requires_grad]
         self._mirrors = [*_state.mirror_model(model), *_state.mirror_optimizer(model, optimizer)]
         self._steps = torch.zeros((), dtype=torch.int64, device="cpu")
@@ -107,7 +109,7 @@ class TrainingStep:
         kept = [(buffer, buffer.clone()) for buffer in self._model.buffers()]
         scale = _LARGEST_SCALE
         while scale > 1 / _LARGEST_SCALE:
-            self._backward(self._batches[0], torch.amp.GradScaler(self._device.type, scale))
+            self._backward(0, torch.amp.GradScaler(self._device.type, scale))
             if all(p.grad is None or p.grad.isfinite().all() for _, p in self._trained):
                 break
             scale /= 4
@@ -115,18 +117,24 @@ class TrainingStep:
             buffer.copy_(value)
         return scale / _HEADROOM
 
-    def _backward(self, batch: Batch, scaler: torch.amp.GradScaler) -> Tensor:
+    def _backward(self, turn: int, scaler: torch.amp.GradScaler) -> Tensor:
         self._optimizer.zero_grad()
         torch.clear_autocast_cache()  # inside the caller's autocast, nothing else would
-        loss = batch.loss(self._model)
-        scaler.scale(loss).backward(inputs=[parameter for _, parameter in self._trained])
+        if any(tensor._version for tensor in self._batches[turn].call.tensors()):
+            self._batches[turn] = self._batch.another() if turn else self._batch.copy_to(None)
+        loss = self._batches[turn].loss(self._model)
+        if self._is_reentrant is None:
+            self._is_reentrant = _graph.has_reentrant_checkpoint(loss)
+        # Where it can, it spares any parameters that belong to the loss function.
+        ours = None if self._is_reentrant else [parameter for _, parameter in self._trained]
+        scaler.scale(loss).backward(inputs=ours)
         return loss.detach()
 
     def step(self) -> None:
         began = time.monotonic()
         if self._loss is None:
             self._start_forward()
-        self._loss = self._backward(self._batches[self._step_count % 2], self._scaler)
+        self._loss = self._backward(self._step_count % 2, self._scaler)
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self._step_count += 1
@@ -136,7 +144,7 @@ class TrainingStep:
     def buffers(self) -> Iterator[Buffer]:
         self._steps.fill_(self._step_count)
         yield _state.describe("steps", self._steps, Role.STATE)
-        yield from (mirror.buffer for mirror in self._mirrors)
+        yield from (mirror.describe() for mirror in self._mirrors)
         for mirror in self._mirrors:
             mirror.publish()
         if self._loss is None:

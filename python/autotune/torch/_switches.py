@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from autotune._search import Config
+from autotune.torch._graph import passes_through_fp16
 
 
 def _allows_tf32(backend: Any) -> bool:
@@ -71,9 +72,22 @@ def set_layout(model: nn.Module, layout: str) -> None:
             weight.grad = _like(weight.grad, weight)
 
 
+def _start_momentum(optimizer: Optimizer, *_: object) -> None:
+    """The fused form leaves it uninitialised if the first step overflows, and fails on a parameter
+    whose first gradient comes late."""
+    for group in optimizer.param_groups:
+        if not (group["fused"] and group["momentum"]):
+            continue
+        for parameter in (each for each in group["params"] if each.grad is not None):
+            if optimizer.state[parameter].get("momentum_buffer") is None:
+                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+
 def make_optimizer(name: str, parameters: Iterable[Tensor], learning_rate: float) -> Optimizer:
     if name.lower() == "sgd":
-        return torch.optim.SGD(parameters, lr=learning_rate, momentum=0.9)
+        optimizer = torch.optim.SGD(parameters, lr=learning_rate, momentum=0.9)
+        optimizer.register_step_pre_hook(_start_momentum)
+        return optimizer
     if name.lower() == "adam":
         return torch.optim.Adam(parameters, lr=learning_rate)
     if name.lower() == "adamw":
@@ -96,7 +110,7 @@ def set_optimizer_form(optimizer: Optimizer, form: str) -> None:
 
 
 class Scaler(torch.amp.GradScaler):
-    """Scales only under fp16, which may win after the user has been handed this."""
+    """Scales only where fp16 is used, which may be decided after the user has been handed this."""
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(device.type)
@@ -104,6 +118,14 @@ class Scaler(torch.amp.GradScaler):
 
     def follow(self, config: Config) -> None:
         self._enabled = config.get("precision") == "fp16"
+        self._has_looked = False
+
+    def scale(self, outputs: Any) -> Any:
+        """The caller's own autocast may bring in fp16, outside the model."""
+        if not self._has_looked:
+            self._enabled = self._enabled or passes_through_fp16(outputs)
+            self._has_looked = True
+        return super().scale(outputs)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """A checkpoint may come from a run that another precision won, or before this one's."""

@@ -1,23 +1,26 @@
 """AutoTune: the search's answer, applied to the user's own model, optimizer and scaler."""
 
+import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from autotune._boundary import Interrupted
 from autotune._library import Error
 from autotune._search import Config, Request, WorkloadError, search
 from autotune.torch import _forward, _identity, _knobs, _switches
 from autotune.torch._batch import Batch, Call, LossFunction, StandInLoss
 from autotune.torch._batch_size import largest_batch
 from autotune.torch._benchmark import Timing, measure
-from autotune.torch._ranks import ranks
+from autotune.torch._ranks import are_several, ranks
 from autotune.torch._rehearsal import calm_dropout, rehearsal
 from autotune.torch._step import TrainingStep
 
@@ -41,6 +44,10 @@ def _choose_device(model: nn.Module, wanted: Device) -> torch.device:
     if not torch.cuda.is_available():
         raise Error(f"device is '{device}', but PyTorch finds no GPU; use device='cpu'")
     return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+
+
+def _warn_untuned(cause: object) -> None:
+    warnings.warn(f"autotune: training untuned, after: {cause}", stacklevel=2)
 
 
 @dataclass
@@ -121,7 +128,10 @@ class AutoTune:
         )
         self.result = None
         space = _knobs.declare(self.model, self.device, job.pins, job.flags)
-        self._apply(job, {knob: values[0] for knob, values in space.items()}, None)
+        untuned = {knob: values[0] for knob, values in space.items()}
+        if use_amp is None:
+            untuned.pop("precision", None)  # which leaves it to the caller's autocast
+        self._apply(job, untuned, None)
         if sample is None:
             self._wait_for_batch(job)
         else:
@@ -142,19 +152,27 @@ class AutoTune:
     def _wait_for_batch(self, job: _Job) -> None:
         untuned = vars(self.model)["_compiled_call_impl"]
 
+        def notice_bypass(*_: object) -> None:
+            if job.waiting:
+                job.waiting = False
+                _warn_untuned("a step without a call to the model in training mode")
+
         def forward(*args: Any, **kwargs: Any) -> Any:
             has_shapes = not any(map(nn.parameter.is_lazy, self.model.parameters()))
             if _forward.is_being_traced() or not _forward.is_training(self.model) or not has_shapes:
                 return untuned(*args, **kwargs)
+            if are_several():  # DDP has laid out its buckets by now
+                job.pins = replace(job.pins, use_channels_last=job.config.get("layout") == "nhwc")
             try:
                 self._tune(job, Batch.from_call(Call(args, kwargs), job.loss_fn).copy_to(None))
             except Exception as error:  # if the model is at fault, it will raise this again
-                warnings.warn(f"autotune: training untuned, after: {error}", stacklevel=3)
+                _warn_untuned(error)
             job.waiting = False
             if vars(self.model)["_compiled_call_impl"] is forward:
                 _forward.install(self.model, untuned)
             return self.model(*args, **kwargs)
 
+        job.optimizer.register_step_pre_hook(notice_bypass)
         _forward.install(self.model, forward)
 
     def _make_step(self, job: _Job, batch: Batch) -> TrainingStep:
@@ -180,15 +198,34 @@ class AutoTune:
             calm_dropout(self.model)
             return search(self._make_step(job, batch), request)
 
-    def _tune(self, job: _Job, batch: Batch) -> None:
+    def _search_what_fits(self, job: _Job, batch: Batch) -> dict[str, Any]:
         try:
-            self.result = self._search(job, batch)
+            return self._search(job, batch)
+        except torch.OutOfMemoryError:
+            if job.pins.use_amp is not None:
+                raise
+        self._say("the step does not fit in fp32, so the search starts from mixed precision")
+        job.pins = replace(job.pins, use_amp=True)
+        return self._search(job, batch)
+
+    def _tune(self, job: _Job, batch: Batch) -> None:
+        held_signal = None
+        try:
+            self.result = self._search_what_fits(job, batch)
+        except Interrupted as interruption:
+            held_signal = interruption.number
         except WorkloadError:
             raise
         except Error as error:
-            warnings.warn(f"autotune: training untuned, after: {error}", stacklevel=3)
+            _warn_untuned(error)
         finally:
             torch.clear_autocast_cache()
+            if self.device.type == "cuda":
+                gc.collect()
+                torch.cuda.empty_cache()
+        if held_signal:
+            signal.raise_signal(held_signal)
+            _warn_untuned(signal.Signals(held_signal).name)
         job.waiting = False
         if self.result:
             self._apply(job, self.result["config"], batch.call.shape())
@@ -207,7 +244,7 @@ class AutoTune:
 
     def benchmark(self, sample_data: Any, iterations: int = 100) -> Timing:
         """Times the forward pass, without gradients. It changes nothing."""
-        call = Call.of(sample_data).map(lambda tensor: tensor.to(self.device))
+        call = Call.of(sample_data).place(self.device)
         modes = {module: module.training for module in self.model.modules()}
         with rehearsal(self.model, self.device, shares_memory=False), torch.no_grad():
             for module, training in modes.items():
