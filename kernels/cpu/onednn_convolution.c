@@ -94,12 +94,14 @@ static autotune_status choose(convolution *self, const kernel_problem *p, const 
     if (p->flags & WITH_BIAS)
         TRY(describe_tensor(self, &self->bias, 1, (dnnl_dims_t){g->y.channels}, AUTOTUNE_F32,
                             dnnl_a));
+    /* A stride means nothing over one pixel, and makes oneDNN 2.6 read past it. */
+    unsigned stride = image_pixels(&g->x) == 1 && g->padding == 0 ? 1 : g->stride;
     onednn_wish wish = {p->op,
                         how->reorders_images ? VIEW(t[Y].any) : VIEW(t[Y].ours),
                         how->reorders_images ? VIEW(t[X].any) : VIEW(t[X].ours),
                         VIEW(t[FILTER].any),
                         p->flags & WITH_BIAS ? VIEW(self->bias.ours) : NULL,
-                        g->stride,
+                        stride,
                         g->padding,
                         .runner_up = how->runner_up};
     return onednn_choose(&wish, &self->description);
