@@ -167,8 +167,8 @@ static void note_weakness(const checker *self, const hearing *h, verdict *result
     const char *weakest = rules_weakest(h, &limit);
     if (weakest)
         snprintf(result->weak, sizeof result->weak,
-                 "rounding alone moves '%.100s' so much that an error of %.0f%% would pass; look "
-                 "for state that is not listed, or set a tolerance",
+                 "rounding alone moves '%.100s' so much that an error of %.0f%% in it would "
+                 "pass; a deep network in 16 bits does this, and so does state that is not listed",
                  weakest, 100 * limit);
     else if (self->truth.outputs[0].count == 0)
         snprintf(result->weak, sizeof result->weak,
