@@ -97,7 +97,8 @@ void print_verdict(const json_t *verdict) {
     else if (strcmp(check, "off") == 0)
         print_field("check", "%s", check);
     if (!json_is_true(json_object_get(verdict, "complete")))
-        print_field("note", "the budget ran out first; a larger one will go on from here");
+        print_field("note", "the budget ran out first%s",
+                    json_number_at(verdict, "id") > 0 ? "; a larger one will go on from here" : "");
 }
 
 void table_add(table *self, const char *format, ...) {

@@ -78,7 +78,9 @@ Test(bad_input, pins) {
         {"a!=0,a!=1", "no value of knob 'a' is left"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         setenv("AUTOTUNE_PIN", cases[i][0], 1);
-        EXPECT_REFUSED(toy_start("0,1"), cases[i][1]);
+        toy *t = toy_start("0,1");
+        EXPECT_REFUSED(t, cases[i][1]);
+        cr_expect_eq(t->applies, 1, "%s left nothing applied", cases[i][0]);
     }
 }
 
@@ -90,9 +92,19 @@ Test(bad_input, environment) {
         {"AUTOTUNE_LOG", "loud"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         setenv(cases[i][0], cases[i][1], 1);
-        EXPECT_REFUSED(toy_start("0,1"), cases[i][0]);
+        toy *t = toy_start("0,1");
+        EXPECT_REFUSED(t, cases[i][0]);
+        cr_expect_eq(t->applies, 1, "%s left nothing applied", cases[i][0]);
         unsetenv(cases[i][0]);
     }
+}
+
+Test(bad_input, the_baseline_after_a_bad_setting_obeys_the_pins) {
+    setenv("AUTOTUNE_MODE", "fast", 1);
+    setenv("AUTOTUNE_PIN", "a!=3", 1);
+    toy *t = toy_start("3,4,5");
+    EXPECT_INVALID(toy_try(t, NULL), "AUTOTUNE_MODE");
+    cr_expect_eq(t->a, 4);
 }
 
 Test(bad_input, workloads_and_options) {

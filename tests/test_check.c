@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/element.h"
 #include "tests/support/network.h"
+#include "tests/support/programs.h"
 #include "tests/support/toy.h"
 #include "tuner/check.h"
 
@@ -252,7 +253,37 @@ Test(check, a_baseline_that_does_not_repeat_makes_the_check_weak) {
     t->on_step = add_unlisted_noise;
     json_t *result = toy_search(t);
     cr_expect_str_eq(json_text_at(result, "check"), "weak");
-    EXPECT_CONTAINS(json_text_at(result, "check_note"), "'gradient'");
+    EXPECT_CONTAINS(json_text_at(result, "check_note"), "another 'gradient' each time");
+}
+
+static float momentum[TOY_WIDTH];
+
+/* The first step's gradient is the same each time; only the update gives the momentum away. */
+static int move_by_unlisted_momentum(toy *self) {
+    for (size_t i = 0; i < TOY_WIDTH; i++) {
+        momentum[i] = 0.9F * momentum[i] + self->gradient[i];
+        self->state.weights[i] -= 0.01F * momentum[i];
+    }
+    return 0;
+}
+
+Test(check, an_unlisted_moment_makes_the_check_weak) {
+    toy *t = toy_start("0,5");
+    t->on_step = move_by_unlisted_momentum;
+    json_t *result = toy_search(t);
+    cr_expect_str_eq(json_text_at(result, "check"), "weak");
+    EXPECT_CONTAINS(json_text_at(result, "check_note"), "another 'weights' each time");
+    EXPECT_CONTAINS(run("bin/autotune-db inspect", 0).out, "a=5 (weak check)");
+}
+
+Test(check, rejections_are_announced) {
+    toy *t = toy_start("0,8");
+    t->on_step = drift_by_a_percent;
+    unsetenv("AUTOTUNE_LOG");
+    cr_assert_not_null(freopen("said", "w", stderr));
+    toy_search(t);
+    fflush(stderr);
+    EXPECT_CONTAINS(read_file("said", NULL), "rejected trials: 1 wrong; 'autotune-db trials 1'");
 }
 
 enum { HALVES = 4000 };

@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "tuner/rules.h"
 #include "tuner/snapshot.h"
+#include "tuner/weakness.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 const schedule short_schedule = {{1, 2, 3}};
@@ -58,7 +58,7 @@ static autotune_status calibrate(checker *self, level precision) {
         else if (status != AUTOTUNE_OK && status != AUTOTUNE_ERROR_WORKLOAD)
             return status;
     }
-    return AUTOTUNE_OK;
+    return precision == LEVEL_FP32 ? weakness_test_repeatability(self) : AUTOTUNE_OK;
 }
 
 static autotune_status calibrate_for(checker *self, const hearing *h) {
@@ -162,19 +162,6 @@ static autotune_status second_look(checker *self, const json_t *config, const he
     return AUTOTUNE_OK;
 }
 
-static void note_weakness(const checker *self, const hearing *h, verdict *result) {
-    double limit = 0;
-    const char *weakest = rules_weakest(h, &limit);
-    if (weakest)
-        snprintf(result->weak, sizeof result->weak,
-                 "rounding alone moves '%.100s' so much that an error of %.0f%% in it would "
-                 "pass; a deep network in 16 bits does this, and so does state that is not listed",
-                 weakest, 100 * limit);
-    else if (self->truth.outputs[0].count == 0)
-        snprintf(result->weak, sizeof result->weak,
-                 "no output is listed, and an update alone can hide a mis-scaled gradient");
-}
-
 autotune_status checker_judge(checker *self, const json_t *config, verdict *result) {
     *result = (verdict){0};
     TRY(reference_compare(&self->truth, self->run, config, NULL, &self->before, self->first_run,
@@ -186,7 +173,7 @@ autotune_status checker_judge(checker *self, const json_t *config, verdict *resu
     if (result->wrong || is_exact(self))
         return AUTOTUNE_OK;
     TRY(calibrate_for(self, &h));
-    note_weakness(self, &h, result);
+    weakness_describe(self, &h, result);
     if (!convict(self, &h, ALL_RULES, NULL))
         return AUTOTUNE_OK;
     log_line(LOG_DEBUG, "the check looks closer: %s", autotune_last_error());

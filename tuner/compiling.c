@@ -82,6 +82,9 @@ static autotune_status try_outwards(search *self, pick *next) {
         TRY(pick_next(self, next));
         if (!next->found) {
             self->cut_short |= next->left_any;
+            if (next->left_any)
+                log_line(search_log_level(self), "%s: no time is left to compile more candidates",
+                         self->run.work.signature);
             break;
         }
         TRY(search_try(self, next->point));

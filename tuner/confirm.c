@@ -161,9 +161,10 @@ static void record_final(search *self, const final *f) {
     bool must_change = !search_fits_memory(self, BASELINE);
     champion->margin = log(outcome.high / outcome.speedup);
     champion->raced = self->trials[BASELINE].raced = true;
+    const char *doubt = outcome.low > 1 && self->cut_short ? ", in too few rounds to be sure"
+                                                           : ", not clearly faster";
     trial_conclude(champion, TRIAL_OK, "%.3fx the baseline's speed (%.3f to %.3f)%s",
-                   outcome.speedup, outcome.low, outcome.high,
-                   is_clear_win(outcome) ? "" : ", not clearly faster");
+                   outcome.speedup, outcome.low, outcome.high, is_clear_win(outcome) ? "" : doubt);
     if ((is_clear_win(outcome) || must_change) &&
         (self->winner == BASELINE || outcome.speedup > self->outcome.speedup)) {
         self->winner = f->lanes[1];
@@ -227,7 +228,8 @@ static void explain_places(search *self) {
         each->unsaved = true;
         if (each->status == TRIAL_OK && !has_run_final(each))
             trial_conclude(each, TRIAL_OK, "%s",
-                           each->raced ? "lost in the heat" : "slower than the finalists");
+                           each->raced ? "raced the best, and was not clearly ahead"
+                                       : "slower than the finalists");
     }
     const char *note = self->winner == BASELINE ? "; nothing was clearly faster" : "";
     if (search_fits_memory(self, BASELINE))

@@ -3,7 +3,6 @@
 
 #include <malloc.h>
 #include <stdlib.h>
-#include <string.h>
 
 static _Thread_local search *innermost;
 
@@ -102,19 +101,6 @@ static void tell_enclosing(const search *self, const json_t *entry) {
     enclosing->cut_short |= self->cut_short && self->hurried;
 }
 
-static void announce(const search *self, const json_t *entry, const char *how) {
-    enum { FITS_A_LINE = 80 };
-    tell_enclosing(self, entry);
-    char config[2 * FITS_A_LINE];
-    json_format_pairs(json_object_get(entry, "config"), config, sizeof config);
-    bool shown = strlen(config) <= FITS_A_LINE;
-    log_line(search_log_level(self), "%s: %.2fx %s%s%s", self->run.work.signature,
-             json_number_at(entry, "speedup"), how, shown ? ": " : "", shown ? config : "");
-    if (*json_text_at(entry, "check_note"))
-        LOG_WARNING("%s: the check was weak: %s", self->run.work.signature,
-                    json_text_at(entry, "check_note"));
-}
-
 static autotune_status settle_for_baseline(search *self, bool is_a_miss, autotune_result **result) {
     TRY(search_absorb_failure(self, BASELINE, runner_finish(&self->run, self->baseline)));
     if (is_a_miss)
@@ -137,14 +123,16 @@ static autotune_status answer(search *self, autotune_result **result) {
     if (allowed || rechecks) /* another process may have done the work meanwhile */
         TRY(search_look_up(self, false, &served));
     if (served) {
-        announce(self, self->stored, "from the cache");
+        tell_enclosing(self, self->stored);
+        search_announce(self, self->stored, "from the cache");
         return search_make_result(self, "cache", self->stored, result);
     }
     if (claimed && (allowed || search_is_allowed(self))) {
         autotune_status status = run_phases(self);
         search_charge(self);
         TRY(status);
-        announce(self, self->entry, self->cut_short ? "when the budget ran out" : "found");
+        tell_enclosing(self, self->entry);
+        search_announce(self, self->entry, self->cut_short ? "when the budget ran out" : "found");
         return search_make_result(self, "search", self->entry, result);
     }
     if (searches && self->enclosing)
@@ -214,6 +202,8 @@ autotune_status autotune_search(const autotune_workload *workload, const autotun
         abandon(self, status);
     kept_error outcome = {0};
     error_keep(&outcome, status);
+    if (!started)
+        search_apply_first_values(self, workload);
     search_release(self, status == AUTOTUNE_OK);
     innermost = self->enclosing;
     tear_down(self);

@@ -49,6 +49,7 @@ typedef struct search {
     json_t *stored;  /* the answer that the cache held, or NULL */
     json_t *refused; /* one that must not be served, or NULL */
     bool wants_recheck;
+    bool can_apply; /* every rank gave a whole workload */
     char executable[HASH_TEXT_SIZE];
     runner run;
     journal journal;
@@ -81,6 +82,8 @@ typedef struct search {
 
 autotune_status search_set_up(search *self, const autotune_workload *given,
                               const autotune_options *options);
+/* After that has failed: leaves the trainer able to go on, if its space has a baseline. */
+void search_apply_first_values(const search *self, const autotune_workload *given);
 
 /* shortlists.c */
 
@@ -190,6 +193,10 @@ autotune_status search_try_uncompiled(search *self);
 /* confirm.c: phase 6 */
 
 autotune_status search_confirm(search *self);
+
+/* announce.c */
+
+void search_announce(const search *self, const json_t *entry, const char *how);
 
 /* result.c */
 

@@ -2,6 +2,8 @@
 #include "tuner/search.h"
 
 #include "base/sized.h"
+#include "base/text.h"
+#include "search/config.h"
 #include "tuner/settings.h"
 
 #include <stdlib.h>
@@ -77,6 +79,7 @@ autotune_status search_set_up(search *self, const autotune_workload *given,
     error_keep(&bad_workload, read_workload(&work, given));
     TRY(team_open(&self->run.team,
                   work.comm)); /* first, so that the other ranks hear of an error */
+    self->can_apply = !team_any(&self->run.team, bad_workload.status != AUTOTUNE_OK);
     TRY(error_raise(&bad_workload));
     search *enclosing = self->enclosing;
     TRY(settings_read(&self->settings, options, enclosing ? &enclosing->settings : NULL));
@@ -98,4 +101,31 @@ autotune_status search_set_up(search *self, const autotune_workload *given,
     key_executable(&work, self->executable);
     TRY(key_describe(&self->run, self->space, &self->settings, &self->entry));
     return require_like_ranks(self);
+}
+
+/* NULL if the space or the pins are at fault. */
+static json_t *first_values(const autotune_space *declared, const char *pins) {
+    autotune_space *space = NULL;
+    int *point = space_resolve(declared, pins, &space) == AUTOTUNE_OK ? point_new(space) : NULL;
+    json_t *config = point && walk_to_baseline(space, true, point) == AUTOTUNE_OK
+                         ? point_to_json(space, point)
+                         : NULL;
+    free(point);
+    autotune_space_free(space);
+    return config;
+}
+
+void search_apply_first_values(const search *self, const autotune_workload *given) {
+    if (!self->can_apply)
+        return;
+    const char *pins = self->settings.pin;
+    if (!pins && !self->enclosing)
+        pins = text_from_environment("AUTOTUNE_PIN");
+    /* The ranks' pins may be what differs, and `apply` may hold collectives. */
+    json_t *config = self->run.team.comm.ranks == 1 ? first_values(given->space, pins) : NULL;
+    if (!config)
+        config = first_values(given->space, NULL);
+    if (config)
+        given->apply(given->user, &(autotune_config){config});
+    json_decref(config);
 }

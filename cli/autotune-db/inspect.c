@@ -63,9 +63,10 @@ static autotune_status print_entries(const json_t *entries) {
         table_add(&list, "%s", json_text_at(entry, "signature"));
         table_add(&list, is_finished(entry) ? "%.2fx" : "-", json_number_at(entry, "speedup"));
         table_add(&list, ms > 0 ? "%.4g" : "-", ms);
-        table_add(&list, is_finished(entry) ? "%s" : "(unfinished)",
+        table_add(&list, is_finished(entry) ? "%s%s" : "(unfinished)",
                   describe_changes(json_object_get(entry, "config"),
-                                   json_object_get(entry, "baseline"), changes, sizeof changes));
+                                   json_object_get(entry, "baseline"), changes, sizeof changes),
+                  json_text_is(entry, "check", "weak") ? " (weak check)" : "");
         table_add(&list, "%s", json_text_at(entry, "device"));
         if (any_stale)
             table_add(&list, is_stale(entry) ? "%s" : "-",
