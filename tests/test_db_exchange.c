@@ -205,6 +205,27 @@ Test(db_exchange, a_header_compiles_and_gives_back_each_value) {
     EXPECT_CONTAINS(read_file("tuned.h", NULL), "T_TILE_X");
 }
 
+Test(db_exchange, output_replaces_only_its_own_kind) {
+    static const char source[] = "int main(void) { return 0; }\n";
+    plant_entry(NULL, "toy");
+    write_file("trainer.c", source, sizeof source - 1);
+    EXPECT_CONTAINS(run(DB "export --output trainer.c", 1).err, "holds something else");
+    EXPECT_CONTAINS(run(DB "report --output trainer.c", 1).err, "holds something else");
+    cr_expect_str_eq(read_file("trainer.c", NULL), source);
+
+    write_file("all.json", "", 0);
+    run(DB "export --output all.json", 0);
+    run(DB "export --output all.csv", 0);
+    run(DB "report --output all.html", 0);
+    plant_entry(NULL, "second");
+    run(DB "export --output all.json", 0);
+    run(DB "export --output all.csv", 0);
+    run(DB "report --output all.html", 0);
+    EXPECT_CONTAINS(read_file("all.json", NULL), "second");
+    EXPECT_CONTAINS(read_file("all.csv", NULL), "second");
+    EXPECT_CONTAINS(read_file("all.html", NULL), "second");
+}
+
 Test(db_exchange, output_never_replaces_a_database) {
     plant_entry(NULL, "toy");
     EXPECT_CONTAINS(run(DB "export --output cache.db", 1).err, "would be lost");

@@ -1,5 +1,6 @@
 #include "cli/autotune-db/destination.h"
 
+#include "base/array.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -34,12 +35,28 @@ static bool replace_file(const char *path, const struct stat *old, const char *t
     return done;
 }
 
+/* Each format opens with the same words every time, which tells an earlier result from other work.
+ */
+static bool is_same_kind(const char *path, const char *text, size_t size) {
+    char opening[20];
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    size_t length = fread(opening, 1, size_min(sizeof opening, size), file);
+    bool same = !ferror(file) && memcmp(opening, text, length) == 0;
+    fclose(file);
+    return same;
+}
+
 static autotune_status save(const char *path, const char *text, size_t size) {
     struct stat old;
     bool exists = stat(path, &old) == 0;
     bool in_place = exists && (!S_ISREG(old.st_mode) || strncmp(path, "/dev/", 5) == 0);
     if (db_is_sqlite(path))
         return INVALID("%s is a database, and would be lost; name another file", path);
+    if (exists && !in_place && !is_same_kind(path, text, size))
+        return INVALID("%s holds something else, which would be lost; remove it, or name another",
+                       path);
     bool saved = in_place ? write_file(path, "a", text, size)
                           : replace_file(path, exists ? &old : NULL, text, size);
     return saved ? AUTOTUNE_OK : FAIL(AUTOTUNE_ERROR_IO, "%s: %s", path, strerror(errno));
