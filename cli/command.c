@@ -38,6 +38,8 @@ static void print_help(const application *self, const command *chosen) {
 }
 
 static autotune_status add_operand(const command *chosen, const char *word, arguments *given) {
+    if (chosen->operand && chosen->operand[0] == '-')
+        return INVALID("put -- before the command");
     if (!chosen->operand || (given->operand && !strstr(chosen->operand, "...")))
         return INVALID("unexpected argument '%s'", word);
     const char **slot = ARRAY_PUSH(given->operands, given->operand_count);
@@ -55,7 +57,15 @@ static autotune_status read_word(const application *self, const char *word, cons
     for (const command *const *each = self->commands; *each; each++)
         if (strcmp((*each)->name, word) == 0)
             *chosen = *each;
-    return *chosen ? AUTOTUNE_OK : INVALID("unknown command '%s'", word);
+    if (*chosen)
+        return AUTOTUNE_OK;
+    if (strcmp(word, "help") == 0) {
+        given->flags[FLAG_HELP].text = word;
+        return AUTOTUNE_OK;
+    }
+    if (text_index(self->siblings_commands, word) >= 0)
+        return INVALID("unknown command '%s'; did you mean '%s %s'?", word, self->sibling, word);
+    return INVALID("unknown command '%s'", word);
 }
 
 static autotune_status read_flag(const application *self, const command *chosen, arguments *given,

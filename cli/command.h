@@ -91,6 +91,8 @@ typedef struct command {
 typedef struct application {
     const char *name, *summary;
     const command *const *commands; /* NULL ends it */
+    const char *sibling;            /* the other program, for when the two are mixed up */
+    const char *const *siblings_commands;
 } application;
 
 /* Returns the exit status. */

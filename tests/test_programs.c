@@ -130,6 +130,7 @@ Test(programs, every_command_has_help_with_an_example) {
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         EXPECT_CONTAINS(run(lines[i], 0).out, "Example:\n  autotune");
     EXPECT_CONTAINS(run("bin/autotune run --help", 0).out, "run [OPTION]... -- COMMAND\n");
+    EXPECT_CONTAINS(run("bin/autotune help train", 0).out, "Usage: autotune train");
 }
 
 Test(programs, wrong_usage_exits_2_and_failure_1) {
@@ -138,6 +139,10 @@ Test(programs, wrong_usage_exits_2_and_failure_1) {
         int status;
     } cases[] = {{"bin/autotune", "a command is missing", 2},
                  {"bin/autotune tune", "unknown command 'tune'", 2},
+                 {"bin/autotune inspect", "did you mean 'autotune-db inspect'?", 2},
+                 {"bin/autotune-db train", "did you mean 'autotune train'?", 2},
+                 {"bin/autotune run python train.py", "put -- before the command", 2},
+                 {"bin/autotune kernel matmul.cu", "give the JSON spec", 1},
                  {"bin/autotune search", "search needs MODEL", 2},
                  {"bin/autotune search vgg", "unknown model 'vgg'", 2},
                  {"bin/autotune search mlp mlp", "unexpected argument", 2},

@@ -1,6 +1,7 @@
 /* kernel.c - autotune kernel */
 #include "cli/autotune/kernel.h"
 
+#include "base/text.h"
 #include "cli/flags.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
@@ -87,6 +88,10 @@ static autotune_status tune(const arguments *given, autotune_kernel *kernel) {
 }
 
 static autotune_status run(const arguments *given) {
+    const char *extension = strrchr(given->operand, '.');
+    if (extension && text_index((const char *[]){".c", ".cu", NULL}, extension) >= 0)
+        return INVALID("%s is a kernel's source; give the JSON spec that names it and its knobs",
+                       given->operand);
     if (given->own[OWN_DRY_RUN].text)
         return kernel_describe_spec(given);
     if (given->own[OWN_HEADER].text && !header_goes_to_stdout(given))

@@ -12,8 +12,6 @@ static autotune_status run(const arguments *given) {
 
 static autotune_status validate(const arguments *given) {
     const char *cache = given->flags[FLAG_DB].text;
-    if (!given->rest)
-        return INVALID("put -- before the command");
     return cache && setenv("AUTOTUNE_DB", cache, 1) != 0 ? OUT_OF_MEMORY("a variable")
                                                          : AUTOTUNE_OK;
 }
