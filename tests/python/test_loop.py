@@ -51,6 +51,19 @@ def test_the_usual_loop_learns_under_the_winner(winning, autocast, precision, dt
     assert model(images()[0]).dtype == torch.float32
 
 
+def test_the_users_own_groups_get_the_winners_form():
+    model, optimizer, scaler = quick_optimize(perceptron(), use_compile=False, use_fused=True)
+    optimizer.param_groups.clear()
+    optimizer.add_param_group({"params": model[0].parameters(), "lr": 0.0})
+    optimizer.add_param_group({"params": model[2].parameters(), "weight_decay": 0.5})
+    before = copy_state(model)
+    train(model, optimizer, scaler, [vectors()] * 2)
+    assert [group["fused"] for group in optimizer.param_groups] == [True, True]
+    assert optimizer.param_groups[1]["weight_decay"] == 0.5
+    assert torch.equal(model[0].weight, before["0.weight"])
+    assert not torch.equal(model[2].weight, before["2.weight"])
+
+
 @pytest.mark.parametrize("before_first_batch", [True, False])
 def test_a_checkpoint_resumes_under_another_winner(winning, before_first_batch):
     batches = [images() for _ in range(6)]
