@@ -30,6 +30,13 @@ include(cmake/install.cmake)
 include(cmake/deb.cmake)
 include(cmake/examples.cmake)
 add_subdirectory(bench)
+
+# What scripts/setup builds: all but the tests and fuzzers, which take as long again.
+get_directory_property(main_targets BUILDSYSTEM_TARGETS)
+get_directory_property(bench_targets DIRECTORY bench BUILDSYSTEM_TARGETS)
+add_custom_target(without_tests)
+add_dependencies(without_tests ${main_targets} ${bench_targets})
+
 add_subdirectory(fuzz)
 if(AUTOTUNE_TESTS)
   enable_testing()
