@@ -59,14 +59,21 @@ bool winograd_is_poor_at(const kernel_problem *problem) {
     return problem->type == AUTOTUNE_BF16 && (cpu_features() & CPU_AMX || cells < 32);
 }
 
-/* It converts the whole filter at each call, and a transposed operand through memory. */
+static bool has_many_channels_last(const image_geometry *g) {
+    return g->x.block == g->x.channels && g->y.block == g->y.channels && g->x.channels >= 32;
+}
+
 bool onednn_is_poor_at(const kernel_problem *problem) {
-    const image_geometry *g = &problem->image;
+    /* With AVX2 it is at best level with ours, and half as fast where rows lie a page apart. */
+    if ((cpu_features() & (CPU_AVX2 | CPU_AVX512)) == CPU_AVX2)
+        return problem->op == KERNEL_MATMUL || has_many_channels_last(&problem->image);
     if (problem->type != AUTOTUNE_BF16 || (cpu_features() & (CPU_BF16 | CPU_AMX)) != CPU_BF16)
         return false;
+    /* In bf16 it converts the whole filter at each call, and a transposed operand through memory.
+     */
     if (problem->op == KERNEL_MATMUL)
         return problem->flags & WITH_A_TRANSPOSED && problem->depth >= 512;
-    return g->x.block == g->x.channels && g->y.block == g->y.channels && g->x.channels >= 32 &&
+    return has_many_channels_last(&problem->image) &&
            problem->rows <= (problem->op == KERNEL_CONVOLUTION_FILTER ? 32 : 2) * problem->columns;
 }
 
