@@ -1,9 +1,10 @@
-/* The check on built-in networks: bugs planted in their bf16 kernels lose, and correct bf16 passes.
- */
+/* The check on built-in networks: bugs planted in their kernels lose, and correct kernels pass. */
 #include "base/error.h"
+#include "tests/support/fake_clock.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/small_nets.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 TestSuite(deep_check, SANDBOXED);
@@ -112,4 +113,58 @@ Test(deep_check, every_bug_planted_in_a_resnet_loses_and_correct_bf16_passes) {
 Test(deep_check, every_bug_planted_in_a_transformer_loses_and_correct_bf16_passes) {
     for (bug with = NO_BUG; with < BUGS; with++)
         expect_verdict(SMALL_GPT, with);
+}
+
+static bool is_once_a_step(const kernel_variant *self, const kernel_problem *problem, int threads) {
+    (void)self, (void)threads;
+    return problem->op == KERNEL_ADVANCE;
+}
+
+static autotune_status run_for_a_second(const kernel *self, void *const *operands) {
+    fake_clock_spend(1000);
+    return genuine->run(self, operands);
+}
+
+/* With slow steps the budget pays for the fewest probes, which miss most of rounding's accidents.
+ */
+static void expect_a_slow_deep_network_to_pass(uint64_t seed) {
+    enum { BATCH = 4, MOST_VARIANTS = 32 };
+    autotune_model *model = deep_model();
+    autotune_trainer *trainer = NULL;
+    EXPECT_OK(trainer_create(
+        model, &(autotune_optimizer){sizeof(autotune_optimizer)}, BATCH,
+        &(autotune_trainer_options){sizeof(autotune_trainer_options), "cpu", 1, .seed = seed},
+        &trainer));
+    backend slowed = *trainer->engine.backend;
+    kernel_variant slow;
+    const kernel_variant *variants[MOST_VARIANTS] = {&slow};
+    for (size_t i = 0; slowed.variants[i]; i++)
+        genuine = variants[i + 1] = slowed.variants[i];
+    slow = *genuine;
+    slow.supports = is_once_a_step;
+    slow.run = run_for_a_second;
+    slowed.variants = variants;
+    trainer->engine.backend = &slowed;
+
+    autotune_batch sample = small_batch(SMALL_RESNET, BATCH, seed);
+    autotune_options options = {sizeof options, 70, .mode = AUTOTUNE_MODE_RETUNE, .seed = seed,
+                                .pin = "precision=fp32,compile=default,optimizer=fused"};
+    fake_clock_spend(0);
+    EXPECT_OK(trainer_tune(trainer, &sample, &options));
+    const json_t *trials = stored_trials(
+        keep_json(json_loads(autotune_result_json(autotune_trainer_result(trainer)), 0, NULL)));
+    cr_assert_geq(json_array_size(trials), 2);
+    for (size_t i = 1; i < json_array_size(trials); i++) {
+        const json_t *trial = json_array_get(trials, i);
+        cr_expect_str_eq(json_text_at(trial, "status"), "ok", "seed %d: %s", (int)seed,
+                         json_text_at(trial, "reason"));
+    }
+    autotune_trainer_free(trainer);
+    autotune_model_free(model);
+}
+
+Test(deep_check, correct_fp32_passes_on_few_probes) {
+    const char *seeds = getenv("CHECK_SEEDS");
+    for (long seed = 0; seed < (seeds ? strtol(seeds, NULL, 10) : 3); seed++)
+        expect_a_slow_deep_network_to_pass((uint64_t)seed);
 }

@@ -69,7 +69,7 @@ static void widen(spread *self, const difference *seen) {
 
 /* Halving the range is exact enough, and needs no memory. */
 static double usual_element(const calibration *self, const reference *truth, size_t checkpoint) {
-    enum { MANY_TENSORS = 32, HALVINGS = 16 };
+    enum { HALVINGS = 16 };
     double low = 0;
     double high = self->state_element[checkpoint];
     for (int halving = 0; halving < HALVINGS; halving++) {

@@ -6,6 +6,7 @@
 #include "tuner/reference.h"
 
 enum { FEWEST_PROBES = 2, MOST_PROBES = 8 };
+enum { MANY_TENSORS = 32 }; /* of state: the mark of a deep network */
 
 /* Coarser and coarser precisions. The last only ever bounds the one before it. */
 typedef enum level { LEVEL_FP32, LEVEL_FP16, LEVEL_BF16, LEVEL_FP8, LEVEL_BEYOND, LEVELS } level;

@@ -21,7 +21,8 @@ autotune_status checker_open(checker *self, runner *run, schedule plan, double p
     *self = (checker){.run = run, .probing_seconds = probing_seconds};
     TRY(reference_record(&self->truth, run, &run->saved, plan));
     self->first_run = calloc(3 * case_count(self), sizeof(difference));
-    if (!self->first_run)
+    self->charges = calloc(case_count(self), sizeof *self->charges);
+    if (!self->first_run || !self->charges)
         return OUT_OF_MEMORY("the check");
     self->second_run = self->first_run + case_count(self);
     self->probe_run = self->second_run + case_count(self);
@@ -36,6 +37,7 @@ void checker_close(checker *self) {
     for (size_t i = 0; i < LEVELS; i++)
         free(self->calibrations[i].spreads);
     free(self->first_run);
+    free(self->charges);
     *self = (checker){0};
 }
 
@@ -83,26 +85,37 @@ static hearing hear(const checker *self, const reference *truth, const differenc
     return h;
 }
 
-/* Whether a run breaks any of some rules, and if so explains the first. Given an `earlier` run,
- * only what both break counts. */
-static bool breaks_any(const hearing *h, unsigned rules, const hearing *earlier) {
-    for (size_t i = 0; i < CHECKPOINTS * h->truth->width; i++) {
-        unsigned broken = rules_broken(h, i, rules);
-        if (broken && earlier)
-            broken = rules_broken(earlier, i, broken);
-        for (rule which = 0; which < RULES; which++) {
-            if (broken & RULE_BIT(which) && (!earlier || rules_same_place(earlier, h, i, which))) {
-                rules_explain(earlier ? earlier : h, i, which);
-                return true;
-            }
+static bool explain_first(const hearing *h, size_t index, unsigned broken) {
+    for (rule which = 0; which < RULES; which++) {
+        if (broken & RULE_BIT(which)) {
+            rules_explain(h, index, which);
+            return true;
         }
     }
     return false;
 }
 
-/* What is wrong on one rank is wrong on all. */
-static bool convict(checker *self, const hearing *h, unsigned rules, const hearing *earlier) {
-    return team_any_because(&self->run->team, breaks_any(h, rules, earlier));
+/* Whether a run breaks any of some rules, and if so why. What is wrong on one rank is wrong on all.
+ */
+static bool convict(checker *self, const hearing *h, unsigned rules) {
+    bool wrong = false;
+    for (size_t i = 0; i < case_count(self) && !wrong; i++)
+        wrong = explain_first(h, i, rules_broken(h, i, rules));
+    return team_any_because(&self->run->team, wrong);
+}
+
+/* Drops the charges that a later run does not repeat, and convicts if any is left. */
+static bool convict_again(checker *self, const hearing *first, const hearing *later) {
+    bool wrong = false;
+    for (size_t i = 0; i < case_count(self); i++) {
+        unsigned *charges = &self->charges[i];
+        *charges = *charges ? rules_broken(later, i, *charges) : 0;
+        for (rule which = 0; which < RULES; which++)
+            if (*charges & RULE_BIT(which) && !rules_same_place(first, later, i, which))
+                *charges &= ~RULE_BIT(which);
+        wrong = wrong || explain_first(first, i, *charges);
+    }
+    return team_any_because(&self->run->team, wrong);
 }
 
 static bool is_exact(const checker *self) {
@@ -112,15 +125,27 @@ static bool is_exact(const checker *self) {
     return !team_any(&self->run->team, differs);
 }
 
+/* Coarser probes stray further, so what passes on a finer precision's has no need of them. */
+static bool passes_on_finer_probes(checker *self, hearing h, unsigned rules) {
+    calibration known[LEVELS];
+    for (size_t i = 0; i < LEVELS; i++)
+        known[i] = i == 0 || self->calibrations[i].spreads ? self->calibrations[i] : known[i - 1];
+    h.calibrations = known;
+    return !convict(self, &h, rules);
+}
+
 /* Whether the run is wrong even by the limits of the next coarser precision. */
 static autotune_status is_gross(checker *self, const hearing *h, bool *gross) {
+    const unsigned rules = ALL_RULES & ~RULE_BIT(RULE_OUTLIER);
     hearing lenient = *h;
     lenient.lenient = 1;
+    *gross = false;
+    if (passes_on_finer_probes(self, lenient, rules))
+        return AUTOTUNE_OK;
     TRY(calibrate_for(self, &lenient));
-    *gross = convict(self, &lenient, ALL_RULES & ~RULE_BIT(RULE_OUTLIER), NULL);
+    *gross = convict(self, &lenient, rules);
     if (*gross)
-        convict(self, h, ALL_RULES,
-                NULL); /* the reason should quote the limits that really apply */
+        convict(self, h, ALL_RULES); /* the reason should quote the limits that really apply */
     return AUTOTUNE_OK;
 }
 
@@ -145,7 +170,7 @@ static autotune_status second_look(checker *self, const json_t *config, const he
         self->other_truth.expected && !afresh ? AUTOTUNE_OK : record_other_truth(self);
     if (status == AUTOTUNE_ERROR_WORKLOAD ||
         team_any(&self->run->team, self->other_truth.width != self->truth.width)) {
-        *wrong = convict(self, first, ALL_RULES, NULL);
+        *wrong = convict(self, first, ALL_RULES);
         return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
     }
     TRY(reference_compare(&self->other_truth, self->run, config, NULL, &self->before,
@@ -154,12 +179,21 @@ static autotune_status second_look(checker *self, const json_t *config, const he
         return AUTOTUNE_OK;
     hearing second = hear(self, &self->other_truth, self->second_run, config);
     second.coarsest_type = first->coarsest_type;
-    *wrong = convict(self, &second, STRICT_RULES, NULL);
+    *wrong = convict(self, &second, STRICT_RULES);
     if (*wrong)
         return AUTOTUNE_OK;
     TRY(calibrate_for(self, &second));
-    *wrong = convict(self, &second, ALL_RULES, first);
+    *wrong = convict_again(self, first, &second);
     return AUTOTUNE_OK;
+}
+
+/* A coarse precision has accidents so often, and a deep network has so many places for them, that
+ * two in a row prove little. */
+static bool is_accident_prone(const hearing *h) {
+    size_t state_tensors = 0;
+    for (size_t i = 0; i < h->truth->width; i++)
+        state_tensors += h->truth->expected[i].before != NULL;
+    return level_coarser(h->knob, h->coarsest_type) > LEVEL_FP32 || state_tensors >= MANY_TENSORS;
 }
 
 autotune_status checker_judge(checker *self, const json_t *config, verdict *result) {
@@ -169,20 +203,20 @@ autotune_status checker_judge(checker *self, const json_t *config, verdict *resu
     if (result->wrong)
         return AUTOTUNE_OK;
     hearing h = hear(self, &self->truth, self->first_run, config);
-    result->wrong = convict(self, &h, STRICT_RULES, NULL);
+    result->wrong = convict(self, &h, STRICT_RULES);
     if (result->wrong || is_exact(self))
         return AUTOTUNE_OK;
     TRY(calibrate_for(self, &h));
     weakness_describe(self, &h, result);
-    if (!convict(self, &h, ALL_RULES, NULL))
+    if (!convict(self, &h, ALL_RULES))
         return AUTOTUNE_OK;
     log_line(LOG_DEBUG, "the check looks closer: %s", autotune_last_error());
     TRY(is_gross(self, &h, &result->wrong));
     if (result->wrong)
         return AUTOTUNE_OK;
-    /* A coarse precision has accidents so often that two in a row prove little. */
-    int looks =
-        team_any(&self->run->team, level_coarser(h.knob, h.coarsest_type) > LEVEL_FP32) ? 3 : 1;
+    for (size_t i = 0; i < case_count(self); i++)
+        self->charges[i] = rules_broken(&h, i, ALL_RULES);
+    int looks = team_any(&self->run->team, is_accident_prone(&h)) ? 3 : 1;
     for (int look = 0; look < looks && (look == 0 || result->wrong); look++)
         TRY(second_look(self, config, &h, look > 0, &result->wrong));
     return AUTOTUNE_OK;

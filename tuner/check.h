@@ -17,6 +17,7 @@ typedef struct checker {
     reference other_truth;
     buffer_set before;
     difference *first_run, *second_run, *probe_run;
+    unsigned *charges; /* for each case, the rules that the candidate has broken in every run */
     const char *unrepeatable; /* a buffer that the baseline itself does not repeat, or NULL */
 } checker;
 

@@ -61,6 +61,27 @@ autotune_model *small_model(small_net which) {
     return model;
 }
 
+autotune_model *deep_model(void) {
+    enum { BLOCKS = 16, CHANNELS = 64 };
+    autotune_model *model = autotune_model_new("deep-resnet");
+    autotune_tensor x = autotune_model_input(model, 3, (size_t[]){3, HEIGHT, WIDTH});
+    x = autotune_model_relu(model, convolve(model, "stem", x, 3, CHANNELS, 3, 1));
+    for (int block = 0; block < BLOCKS; block++) {
+        autotune_tensor body = x;
+        for (int layer = 0; layer < 3; layer++) {
+            char name[16];
+            snprintf(name, sizeof name, "%d.%d", block, layer);
+            body = convolve(model, name, body, CHANNELS, CHANNELS, layer == 1 ? 3 : 1, 1);
+            body =
+                autotune_model_relu(model, layer < 2 ? body : autotune_model_add(model, body, x));
+        }
+        x = body;
+    }
+    x = autotune_model_flatten(model, autotune_model_average_pool(model, x, 0, 0, 0));
+    autotune_model_cross_entropy(model, autotune_model_dense(model, "head", x, CLASSES));
+    return model;
+}
+
 autotune_batch small_batch(small_net which, size_t count, uint64_t seed) {
     bool tokens = which == SMALL_GPT;
     size_t input_count = count * (tokens ? LENGTH : 3 * HEIGHT * WIDTH);

@@ -8,6 +8,9 @@ typedef enum small_net { SMALL_RESNET, SMALL_GPT } small_net;
 
 autotune_model *small_model(small_net which);
 
+/* As deep as resnet50, but thin. It takes SMALL_RESNET's batches. */
+autotune_model *deep_model(void);
+
 /* Its memory lasts as long as the test. */
 autotune_batch small_batch(small_net which, size_t count, uint64_t seed);
 
