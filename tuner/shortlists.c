@@ -5,12 +5,14 @@ static const double nested_share = 0.4;   /* of the budget, at most */
 static const double grace_share = 0.2;    /* of what is left then: for answers from the cache */
 static const double checks_kept_for = 10; /* probes in two precisions, and a few candidates */
 
-/* What slow steps leave once a few candidates have been checked and one confirmed. */
+/* Half of what slow steps leave once a few candidates have been checked and one confirmed: a large
+ * model's check also spends time on copies, comparisons and second looks. */
 static double spare_seconds(const search *self) {
     const trial *baseline = &self->trials[BASELINE];
     double check = baseline->start_seconds + WATCHED_STEPS * baseline->step_seconds;
     double kept = checks_kept_for * check + search_confirmation_seconds(self, true);
-    return fmin(search_seconds_left(self) - kept, nested_share * (self->deadline - self->began));
+    return fmin((search_seconds_left(self) - kept) / 2,
+                nested_share * (self->deadline - self->began));
 }
 
 /* Every rank is asked, in case the answer takes collectives. The leader's counts. */
