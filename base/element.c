@@ -1,5 +1,7 @@
 #include "base/element.h"
 
+#include "base/vectors.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -83,10 +85,17 @@ static uint16_t to_f16(double value) {
         (assignment);                                                                              \
     break
 
+ALSO_FOR_AVX2
+static void load_f32(const float *data, size_t count, double *out) {
+    for (size_t i = 0; i < count; i++)
+        out[i] = data[i];
+}
+
 void elements_load(autotune_type type, const void *data, size_t first, size_t count, double *out) {
     switch (type) {
     case AUTOTUNE_F32:
-        CONVERT_EACH(out[i] = ((const float *)data)[first + i]);
+        load_f32((const float *)data + first, count, out);
+        break;
     case AUTOTUNE_F64:
         CONVERT_EACH(out[i] = ((const double *)data)[first + i]);
     case AUTOTUNE_F16:

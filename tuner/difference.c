@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/element.h"
+#include "base/vectors.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@ typedef struct chunk {
 } chunk;
 
 /* Leaves the change in `values`. An infinity that stays as it is has not changed. */
+ALSO_FOR_AVX2
 static void subtract_before(autotune_type type, const void *before, const chunk *at,
                             const double *after, double *values) {
     double old[CHUNK];
@@ -115,6 +117,7 @@ static void find_faults(tally *t, const chunk *at, double epsilon) {
 
 /* Until the end, the norms in the result are sums of squares. A large model has billions of
  * elements compared, so this loop is vectorised, and only tells whether a closer look is due. */
+ALSO_FOR_AVX2
 static void tally_chunk(tally *t, const chunk *at) {
     double errors = 0;
     double gots = 0;
