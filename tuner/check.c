@@ -7,14 +7,18 @@
 
 #include <stdlib.h>
 
-const schedule short_schedule = {{1, 2, 3}};
-const schedule long_schedule = {{1, 15, 16}};
+const schedule short_schedule = {{1, 2, 3}, CHECKPOINTS};
+const schedule long_schedule = {{1, 15, 16}, CHECKPOINTS};
 
 /* Far enough that other values sit on a ReLU's edge; near enough to be the same workload. */
 static const double other_start_nudge = 0x1p-5;
 
 static size_t case_count(const checker *self) {
     return CHECKPOINTS * self->truth.width;
+}
+
+static size_t cases_heard(const hearing *h) {
+    return h->truth->plan.length * h->truth->width;
 }
 
 autotune_status checker_open(checker *self, runner *run, schedule plan, double probing_seconds) {
@@ -67,7 +71,7 @@ static autotune_status calibrate_for(checker *self, const hearing *h) {
     double timeout = self->run->timeout_seconds;
     runner_limit_time(self->run, 0); /* the baseline's time is not the candidate's fault */
     bool needed[LEVELS] = {[LEVEL_FP32] = true};
-    for (size_t i = 0; i < case_count(self); i++)
+    for (size_t i = 0; i < cases_heard(h); i++)
         needed[rules_level(h, i)] = true;
     for (level each = LEVEL_FP32; each < LEVELS; each++)
         if (team_any(&self->run->team, needed[each]))
@@ -99,7 +103,7 @@ static bool explain_first(const hearing *h, size_t index, unsigned broken) {
  */
 static bool convict(checker *self, const hearing *h, unsigned rules) {
     bool wrong = false;
-    for (size_t i = 0; i < case_count(self) && !wrong; i++)
+    for (size_t i = 0; i < cases_heard(h) && !wrong; i++)
         wrong = explain_first(h, i, rules_broken(h, i, rules));
     return team_any_because(&self->run->team, wrong);
 }
@@ -149,14 +153,23 @@ static autotune_status is_gross(checker *self, const hearing *h, bool *gross) {
     return AUTOTUNE_OK;
 }
 
-static autotune_status record_other_truth(checker *self) {
+/* As far as the last charge that stands on any rank: later steps could not clear it. */
+static schedule schedule_for_charges(checker *self) {
+    schedule plan = self->truth.plan;
+    size_t length = 1;
+    for (size_t i = 0; i < case_count(self); i++)
+        length = self->charges[i] ? i / self->truth.width + 1 : length;
+    plan.length = (size_t)team_max(&self->run->team, (double)length);
+    return plan;
+}
+
+static autotune_status record_other_truth(checker *self, schedule plan) {
     runner *run = self->run;
     reference_free(&self->other_truth);
     TRY(runner_start(run, &run->saved, run->baseline));
     TRY(snapshot_take(&self->other_start, &run->list.state, &run->device));
     snapshot_perturb(&self->other_start, other_start_nudge, &self->random);
-    autotune_status status =
-        reference_record(&self->other_truth, run, &self->other_start, self->truth.plan);
+    autotune_status status = reference_record(&self->other_truth, run, &self->other_start, plan);
     if (status != AUTOTUNE_OK)
         reference_free(&self->other_truth);
     return status;
@@ -166,18 +179,20 @@ static autotune_status record_other_truth(checker *self) {
  * an accident belongs to one state, and a bug does not: so run again from another state. */
 static autotune_status second_look(checker *self, const json_t *config, const hearing *first,
                                    bool afresh, bool *wrong) {
-    autotune_status status =
-        self->other_truth.expected && !afresh ? AUTOTUNE_OK : record_other_truth(self);
+    schedule plan = schedule_for_charges(self);
+    bool has_truth = !afresh && self->other_truth.plan.length >= plan.length;
+    autotune_status status = has_truth ? AUTOTUNE_OK : record_other_truth(self, plan);
     if (status == AUTOTUNE_ERROR_WORKLOAD ||
         team_any(&self->run->team, self->other_truth.width != self->truth.width)) {
         *wrong = convict(self, first, ALL_RULES);
         return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
     }
-    TRY(reference_compare(&self->other_truth, self->run, config, NULL, &self->before,
-                          self->second_run, wrong));
+    reference part = self->other_truth;
+    part.plan = plan;
+    TRY(reference_compare(&part, self->run, config, NULL, &self->before, self->second_run, wrong));
     if (*wrong)
         return AUTOTUNE_OK;
-    hearing second = hear(self, &self->other_truth, self->second_run, config);
+    hearing second = hear(self, &part, self->second_run, config);
     second.coarsest_type = first->coarsest_type;
     *wrong = convict(self, &second, STRICT_RULES);
     if (*wrong)

@@ -90,7 +90,7 @@ autotune_status reference_record(reference *self, runner *run, const buffer_set 
     TRY(runner_start(run, start, run->baseline));
     TRY(snapshot_take_compared(&self->state[0], &run->list.state, &run->device));
     TRY(team_outcome(&run->team, verify_apply_kept(start, &self->state[0])));
-    for (size_t c = 0; c < CHECKPOINTS; c++) {
+    for (size_t c = 0; c < plan.length; c++) {
         autotune_status status = run_to(run, &plan, c);
         if (status == AUTOTUNE_OK)
             status = team_outcome(&run->team, keep_checkpoint(self, run, c));
@@ -100,7 +100,7 @@ autotune_status reference_record(reference *self, runner *run, const buffer_set 
             return FAIL_WITHIN(status, "step %d", plan.steps[c]);
     }
     bool changes = false;
-    for (size_t i = 0; i < CHECKPOINTS * self->width; i++)
+    for (size_t i = 0; i < plan.length * self->width; i++)
         changes |= self->expected[i].rms > 0;
     if (team_any(&run->team, changes))
         return AUTOTUNE_OK;
@@ -136,7 +136,7 @@ autotune_status reference_compare(const reference *self, runner *run, const json
                                   bool *unlike) {
     *unlike = false;
     TRY(runner_start(run, self->start, config));
-    for (size_t c = 0; c < CHECKPOINTS; c++) {
+    for (size_t c = 0; c < self->plan.length; c++) {
         TRY(snapshot_take(before, &run->list.state, &run->device));
         *unlike = c == 0 && team_any_because(&run->team,
                                              verify_apply_kept(self->start, before) != AUTOTUNE_OK);

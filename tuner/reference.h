@@ -11,6 +11,7 @@ enum { CHECKPOINTS = 3 };
 /* After how many steps in all each comparison is made. The first is always after one. */
 typedef struct schedule {
     int steps[CHECKPOINTS];
+    size_t length; /* the checkpoints that are reached */
 } schedule;
 
 typedef struct reference {
