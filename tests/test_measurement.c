@@ -158,6 +158,31 @@ Test(measurement, no_search_overruns_by_more_than_a_twentieth_and_one_callback) 
     }
 }
 
+static double slow_step(toy *self) {
+    return (self->a ? 600 : 1000) * exp(0.01 * random_normal(&self->noise));
+}
+
+/* Fast in its check, and never again. */
+static double false_start(toy *self) {
+    loser_steps += self->a == 1;
+    return self->a == 1 && loser_steps <= 3 ? 600 : 1000;
+}
+
+Test(measurement, in_a_budget_of_few_steps_the_final_still_decides) {
+    for (int steps = 22; steps <= 60; steps += 2) {
+        toy *t = start_uncached("0,1", slow_step);
+        t->options.budget_seconds = steps;
+        toy_search(t);
+        cr_expect_eq(t->a, 1, "a real gain is lost in %d steps", steps);
+
+        loser_steps = 0;
+        t = start_uncached("0,1", false_start);
+        t->options.budget_seconds = steps;
+        toy_search(t);
+        cr_expect_eq(t->a, 0, "a false start wins in %d steps", steps);
+    }
+}
+
 Test(measurement, a_long_look_is_not_taken_for_a_hang) {
     toy *t = start_uncached("0,2", NULL);
     t->options.trial_timeout_seconds = 0.15;

@@ -33,8 +33,12 @@ autotune_status search_absorb_deadline(search *self, autotune_status status) {
 }
 
 double search_pass_seconds(const search *self, size_t index, size_t length) {
-    const trial *timed = &self->trials[self->trials[index].passes ? index : BASELINE];
-    return timed->start_seconds + (double)(timed->warm_up + length) * timed->step_seconds;
+    const trial *asked = &self->trials[index];
+    const trial *timed = asked->passes ? asked : &self->trials[BASELINE];
+    double step = timed->step_seconds;
+    if (asked->cost_ms > 0 && asked->cost_ms < timed->cost_ms) /* known, though it has no pass */
+        step *= asked->cost_ms / timed->cost_ms;
+    return timed->start_seconds + (double)(timed->warm_up + length) * step;
 }
 
 double search_candidate_steps(const search *self, double step_seconds) {
@@ -58,6 +62,8 @@ double search_confirmation_seconds(const search *self, bool least) {
     double needed = (FEWEST_ROUNDS + 0.5) * round;
     if (least)
         return needed;
+    if (length == 1) /* three rounds of single steps seldom prove anything */
+        needed *= 2;
     /* Noise needs passes in proportion to its variance. */
     double noise = duel_block_noise(self) / 0.01;
     double wanted =

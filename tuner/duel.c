@@ -208,6 +208,21 @@ static autotune_status judge_by_check(search *self, size_t index) {
     return trial_add_samples(&self->trials[index], "check", ms + 1, 2);
 }
 
+/* Where a bout would cost the final rounds that it needs, a lead in the check is enough to go on:
+ * the final alone decides. */
+static bool leads_by_check(search *self, size_t index) {
+    const trial *leader = &self->trials[self->pacer.index];
+    trial *ahead = &self->trials[index];
+    bool hurried = self->sampling.screen_length == 1 &&
+                   search_seconds_left(self) < 2 * search_confirmation_seconds(self, true);
+    if (!hurried || ahead->checked_ms == 0 || uneven * ahead->checked_ms >= leader->checked_ms)
+        return false;
+    ahead->cost_ms = leader->cost_ms * ahead->checked_ms / leader->checked_ms;
+    ahead->doubt = log(uneven);
+    trial_conclude(ahead, TRIAL_OK, "timed");
+    return true;
+}
+
 static autotune_status first_bout(search *self, duel *d) {
     while (self->pacer.block_ms == 0)
         TRY(time_pacer(self));
@@ -263,6 +278,8 @@ static autotune_status screen(search *self, duel *d) {
 }
 
 autotune_status duel_screen(search *self, size_t index) {
+    if (leads_by_check(self, index))
+        return trial_add_samples(&self->trials[index], "check", self->run.watch.ms + 1, 2);
     duel *d = malloc(sizeof *d);
     if (!d)
         return OUT_OF_MEMORY("a trial");
