@@ -56,6 +56,7 @@ static autotune_status run_spoiled_update(const kernel *self, void *const *opera
 /* Only one shape of gradient is wrong, so most of the network is right. */
 static autotune_status run_spoiled(const kernel *self, void *const *operands) {
     const kernel_problem *p = &self->problem;
+    fake_clock_spend(p->type == AUTOTUNE_BF16 ? 0.05 : 0.1); /* so that bf16 is a finalist */
     if (planted >= UPDATE_HALVED && p->op == KERNEL_UPDATE && p->flags & WITH_CAST)
         return run_spoiled_update(self, operands);
     TRY(genuine->run(self, operands));
@@ -72,10 +73,11 @@ static const char *offer_bf16(const engine *on, const char *name) {
     return strcmp(name, "bf16") == 0 || strcmp(name, "fp32") == 0 ? NULL : "it is not tested here";
 }
 
-static void expect_verdict(small_net which, bug with) {
-    const autotune_trainer_options on_cpu = {sizeof on_cpu, "cpu", 1, .seed = with};
+static void expect_verdict(small_net which, bug with, uint64_t seed) {
+    const autotune_trainer_options on_cpu = {sizeof on_cpu, "cpu", 1, .seed = seed};
+    size_t batch_size = 8 + seed % BUGS;
     autotune_trainer *trainer =
-        small_trainer(which, 8 + with, on_cpu, (recipe){&precisions[PRECISION_FP32]});
+        small_trainer(which, batch_size, on_cpu, (recipe){&precisions[PRECISION_FP32]});
     const backend *real = trainer->engine.backend;
     for (const kernel_variant *const *each = real->variants; *each; each++)
         genuine = *each; /* the last runs every op anywhere */
@@ -87,11 +89,12 @@ static void expect_verdict(small_net which, bug with) {
     trainer->engine.backend = &faulty;
     planted = with;
 
-    autotune_batch sample = small_batch(which, 8 + with, 1);
-    autotune_options options = {sizeof options, 600,
+    autotune_batch sample = small_batch(which, batch_size, 1 + seed / BUGS);
+    autotune_options options = {sizeof options, 600, .mode = AUTOTUNE_MODE_RETUNE,
                                 .pin = which == SMALL_RESNET
                                            ? "compile=default,optimizer=fused,layout=nhwc"
                                            : "compile=default,optimizer=fused"};
+    fake_clock_spend(0);
     EXPECT_OK(trainer_tune(trainer, &sample, &options));
     json_t *result =
         keep_json(json_loads(autotune_result_json(autotune_trainer_result(trainer)), 0, NULL));
@@ -99,20 +102,37 @@ static void expect_verdict(small_net which, bug with) {
     cr_assert_eq(json_array_size(trials), 2);
     const json_t *trial = json_array_get(trials, 1);
     cr_expect_str_eq(json_text_at(json_object_get(trial, "config"), "precision"), "bf16");
-    bool passed = strstr("ok dropped winner", json_text_at(trial, "status"));
-    cr_expect_eq(passed, with == NO_BUG, "bug %d: %s, %s", with, json_text_at(trial, "status"),
-                 json_text_at(trial, "reason"));
+    const char *status = json_text_at(trial, "status");
+    cr_expect(strstr(with == NO_BUG ? "winner" : "wrong failed", status), "bug %d, seed %d: %s, %s",
+              with, (int)seed, status, json_text_at(trial, "reason"));
+    if (with == NO_BUG && strcmp(status, "winner") == 0)
+        cr_expect_eq(json_number_at(result, "checked_steps"), 16);
     autotune_trainer_free(trainer);
 }
 
-Test(deep_check, every_bug_planted_in_a_resnet_loses_and_correct_bf16_passes) {
-    for (bug with = NO_BUG; with < BUGS; with++)
-        expect_verdict(SMALL_RESNET, with);
+static uint64_t seed_count(void) {
+    const char *seeds = getenv("CHECK_SEEDS");
+    return seeds ? strtoull(seeds, NULL, 10) : 3;
 }
 
-Test(deep_check, every_bug_planted_in_a_transformer_loses_and_correct_bf16_passes) {
-    for (bug with = NO_BUG; with < BUGS; with++)
-        expect_verdict(SMALL_GPT, with);
+Test(deep_check, every_bug_planted_in_a_resnet_loses) {
+    for (bug with = NO_BUG + 1; with < BUGS; with++)
+        expect_verdict(SMALL_RESNET, with, with);
+}
+
+Test(deep_check, every_bug_planted_in_a_transformer_loses) {
+    for (bug with = NO_BUG + 1; with < BUGS; with++)
+        expect_verdict(SMALL_GPT, with, with);
+}
+
+Test(deep_check, correct_bf16_wins_in_a_resnet) {
+    for (uint64_t seed = 0; seed < seed_count(); seed++)
+        expect_verdict(SMALL_RESNET, NO_BUG, seed);
+}
+
+Test(deep_check, correct_bf16_wins_in_a_transformer) {
+    for (uint64_t seed = 0; seed < seed_count(); seed++)
+        expect_verdict(SMALL_GPT, NO_BUG, seed);
 }
 
 static bool is_once_a_step(const kernel_variant *self, const kernel_problem *problem, int threads) {
@@ -164,7 +184,6 @@ static void expect_a_slow_deep_network_to_pass(uint64_t seed) {
 }
 
 Test(deep_check, correct_fp32_passes_on_few_probes) {
-    const char *seeds = getenv("CHECK_SEEDS");
-    for (long seed = 0; seed < (seeds ? strtol(seeds, NULL, 10) : 3); seed++)
-        expect_a_slow_deep_network_to_pass((uint64_t)seed);
+    for (uint64_t seed = 0; seed < seed_count(); seed++)
+        expect_a_slow_deep_network_to_pass(seed);
 }

@@ -58,6 +58,7 @@ autotune_status calibration_start(calibration *self, const reference *truth) {
 }
 
 static void widen(spread *self, const difference *seen) {
+    self->scrambled = fmax(self->scrambled, seen->scrambled);
     self->error = fmax(self->error, seen->error);
     self->element = fmax(self->element, seen->worst[0].error);
     self->norm_change =

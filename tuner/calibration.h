@@ -20,6 +20,7 @@ double level_nudge(level precision);
 typedef struct spread {
     double error, element;
     double norm_change; /* |log| of the ratio of the norms */
+    double scrambled;
     bool zero_run;
     size_t restless[MOST_PROBES * MOST_OUTLIERS]; /* the elements that moved most */
     size_t restless_count;

@@ -96,6 +96,8 @@ static void tally_faults(tally *t, const chunk *at, size_t i, double error, doub
     double scale = size + t->reference->rms;
     if (scale > 0 && error - slack > result->worst[MOST_OUTLIERS].error * scale)
         rank_error(result->worst, spot_at(at, i, (error - slack) / scale));
+    if (scale > 0 && size >= t->significant && error - slack > result->worst_counted.error * scale)
+        result->worst_counted = spot_at(at, i, (error - slack) / scale);
     t->zeros = at->got[i] == 0 && size > slack ? t->zeros + 1 : 0;
     t->lacking = t->zeros > 1 ? fmax(t->lacking, size) : size;
     if (t->zeros < ZERO_RUN)
@@ -126,18 +128,22 @@ static void tally_chunk(tally *t, const chunk *at) {
     double counted = 0;
     double largest_slack = 0;
     double suspects = 0;
+    double scrambled = 0;
     double epsilon = t->ulps * element_epsilon(t->reference->after->type);
     double significant = t->significant;
     double rms = t->reference->rms;
     double ranked = t->result->worst[MOST_OUTLIERS].error;
-#pragma omp simd reduction(+ : errors, gots, expecteds, slacks, counted, suspects) reduction(max : largest_slack)
+    double ranked_counted = fmin(ranked, t->result->worst_counted.error);
+#pragma omp simd reduction(+ : errors, gots, expecteds, slacks, counted, suspects, scrambled) reduction(max : largest_slack)
     for (size_t i = 0; i < at->count; i++) {
         double size = fabs(at->expected[i]);
         double slack = slack_at(at, i, epsilon);
         double beyond = fabs(at->got[i] - at->expected[i]) - slack;
         double excess = (beyond + fabs(beyond)) / 2;
         double counts = size >= significant ? 1 : 0;
-        suspects += beyond <= ranked * (size + rms) ? 0 : 1;
+        double bar = size >= significant ? ranked_counted : ranked;
+        suspects += beyond <= bar * (size + rms) ? 0 : 1;
+        scrambled += 4 * beyond > size ? 1 : 0;
         suspects += at->got[i] == 0 ? excess : 0;
         counted += counts;
         errors += counts * excess * excess;
@@ -152,6 +158,7 @@ static void tally_chunk(tally *t, const chunk *at) {
         t->zeros = 0;
     difference *result = t->result;
     result->counted += counted;
+    result->scrambled = fmax(result->scrambled, scrambled);
     result->error += errors;
     result->norm += gots;
     result->expected_norm += expecteds;

@@ -30,6 +30,9 @@ typedef struct difference {
     double counted;  /* how many elements that is */
     double rounding; /* how much of a difference in norm the state's own type explains */
     spot worst[MOST_OUTLIERS + 1]; /* largest error first */
+    spot worst_counted;            /* among the elements that the norms cover */
+    double scrambled; /* the most elements in one short stretch that are off by a good part of
+                         their own size */
     spot not_finite;
     spot beyond_tolerance; /* the user's, or any difference in bytes */
     spot zero_run;         /* the first of ZERO_RUN zeros where the reference has none */

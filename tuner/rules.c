@@ -3,6 +3,7 @@
 #include "base/array.h"
 
 enum { SMALLEST_CROWD = 64 }; /* among fewer elements, none can be said to stand out */
+enum { NOISY_STRETCH = 8 };   /* scrambled elements, so close together that it is not chance */
 
 static const double stands_out_by = 8;
 static const double expected_flips = 8; /* in a tensor too small for the probes to show any */
@@ -47,6 +48,15 @@ static bool may_follow_noise(const hearing *h, size_t index) {
         if (expected[i].after->count == expected[index].after->count && is_noise(h, i))
             return true;
     return false;
+}
+
+/* A part of a tensor may follow noise, as the keys' third of an attention's bias does. The baseline
+ * leaves that part nearly still, but Adam makes full steps of a coarser precision's noise. */
+static const spot *worst_element(const hearing *h, size_t index) {
+    const spread *finest = &h->calibrations[LEVEL_FP32].spreads[index % h->truth->width];
+    const difference *seen = &h->differences[index];
+    bool partly_noise = rules_level(h, index) > LEVEL_FP32 && finest->scrambled >= NOISY_STRETCH;
+    return partly_noise ? &seen->worst_counted : seen->worst;
 }
 
 /* Noise scatters in every direction, but a skipped, scaled or reversed update errs along the
@@ -181,7 +191,7 @@ static unsigned broken_by_buffer(const hearing *h, size_t index) {
         broken |= RULE_BIT(RULE_ZERO_RUN);
     if (norm_change(seen->norm, seen->expected_norm, seen->rounding) > allowed.norm_change)
         broken |= RULE_BIT(RULE_NORM);
-    if (seen->worst[0].error > allowed.element)
+    if (worst_element(h, index)->error > allowed.element)
         broken |= RULE_BIT(RULE_ELEMENT);
     if (first_outlier(h, index))
         broken |= RULE_BIT(RULE_OUTLIER);
@@ -259,7 +269,8 @@ static void explain_buffer(const hearing *h, size_t index, rule which) {
                            limits_for(h, index).error);
         break;
     default:
-        explain_spot(which == RULE_OUTLIER ? first_outlier(h, index) : seen->worst, is_state, "");
+        explain_spot(which == RULE_OUTLIER ? first_outlier(h, index) : worst_element(h, index),
+                     is_state, "");
     }
 }
 
