@@ -172,6 +172,7 @@ def make_inputs(scratch):
         header = struct.pack(">4i", 0x803, 2, 28, 28)
         scratch.write(f"images/{split}-images-idx3-ubyte", header + pixels)
         scratch.write(f"images/{split}-labels-idx1-ubyte", struct.pack(">2i2B", 0x801, 2, 3, 7))
+    scratch.write("text/train.txt", "Measure, then choose. " * 40)
     product = "GemmTunableOp_float_TN,tn_8_6_4_ld_4_4_8"
     scratch.write("tunableop_untuned0.csv", f"{product}\n")
     scratch.write("tunableop_results0.csv", f"Validator,PT_VERSION,2.9.0\n{product},Default,0.1\n")
@@ -235,7 +236,9 @@ def run_command(scratch, line):
             print(f"not run, since {reason}: {line}")
             return False
     variables = re.match(r"(?:[A-Z_]+=\S* +)*", line)[0]
-    rest = re.sub(r"--data \S+", "--data images", re.split(r" [|&>]", rest)[0])
+    data = "text" if rest.startswith("train gpt") else "images"
+    rest = re.sub(r"--data \S+", f"--data {data}", re.split(r" [|&>]", rest)[0])
+    rest = re.sub(r"--steps \d+", "--steps 2", rest)
     shrunk = SHRUNK.get(rest.split()[0], "") if program == "autotune" else ""
     if re.match(r"train (?!mlp)", rest):
         shrunk += " --no-tune"
