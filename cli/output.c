@@ -96,7 +96,10 @@ void print_verdict(const json_t *verdict) {
                     json_number_at(verdict, "checked_steps"));
     else if (strcmp(check, "off") == 0)
         print_field("check", "%s", check);
-    if (!json_is_true(json_object_get(verdict, "complete")))
+    if (json_text_is(verdict, "verdict", "undecided"))
+        print_field("note", "undecided: the budget ran out first. Up to three runs go on from each "
+                            "other, and so does one with a larger budget");
+    else if (!json_is_true(json_object_get(verdict, "complete")))
         print_field("note", "the budget ran out first%s",
                     json_number_at(verdict, "id") > 0 ? "; a larger one will go on from here" : "");
 }

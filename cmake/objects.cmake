@@ -40,15 +40,16 @@ set(expression_sources lexer.c parser.c evaluate.c value.c)
 list(TRANSFORM expression_sources PREPEND ${PROJECT_SOURCE_DIR}/search/)
 autotune_add_objects(autotune_common_objects ${common_sources} ${expression_sources})
 
-autotune_list_sources(core_sources search db profiler tuner)
+autotune_list_sources(core_sources search db profiler tuner tuner/cache tuner/check tuner/guard
+                      tuner/plan tuner/run)
 list(REMOVE_ITEM core_sources ${expression_sources})
 autotune_add_objects(autotune_core_objects ${core_sources} base/library.c)
 set(core_parts autotune_core_objects)
 set_source_files_properties(base/library.c PROPERTIES
                             COMPILE_DEFINITIONS AUTOTUNE_VERSION_TEXT="${PROJECT_VERSION}")
 # Its sums may be taken in any order, and its choices without a branch.
-set_source_files_properties(tuner/difference.c PROPERTIES COMPILE_OPTIONS
-                                                          "-fopenmp-simd;-fno-trapping-math")
+set_source_files_properties(tuner/check/difference.c tuner/check/nudge.c PROPERTIES
+                            COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
 
 if(NOT has_model)
   return()

@@ -46,7 +46,7 @@ autotune_status db_salvage(const char *path, const char *new_path, json_t **coun
 
 /* The newest finished entry for a key; one with these validators comes before any other. */
 autotune_status db_find_entry(db *self, const char *key, const json_t *validators, json_t **entry);
-/* The id of the latest search for an entry's key and validators that this executable left with
+/* The id of the latest search for an entry's key and validators that the same code left with
  * more to do, unless a later one has finished. */
 autotune_status db_find_unfinished(db *self, const json_t *entry, const char *executable,
                                    json_t **found);
@@ -57,6 +57,10 @@ autotune_status db_list_costs(db *self, int64_t id, json_t **trials);
 autotune_status db_get_entry(db *self, int64_t id, json_t **entry);
 autotune_status db_list_entries(db *self, json_t **entries);
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials);
+/* The candidates that were wrong, unproven or too large, or that failed; the fastest first. */
+autotune_status db_list_rejected(db *self, int64_t id, json_t **trials);
+/* How many runs an entry's search has had; 0 if that was not recorded. */
+autotune_status db_count_runs(db *self, int64_t id, size_t *runs);
 /* Those that no later search has answered. */
 autotune_status db_list_misses(db *self, json_t **misses);
 /* The results of the few hints that best fit an entry's signature or knobs. */
@@ -74,6 +78,7 @@ autotune_status db_put_trials(db *self, int64_t id, const json_t *trials);
  * searches that never finished. */
 autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict);
 autotune_status db_delete_entry(db *self, int64_t id);
+/* An entry keeps 32, those of the same code before others. */
 autotune_status db_add_executable(db *self, int64_t id, const char *executable);
 autotune_status db_note_miss(db *self, const json_t *entry);
 /* `table` is "entries", "misses", "hints" or "measurements", and `rows` come from its list. */

@@ -7,6 +7,9 @@
 
 #define ENTRY_WITH_TRIAL_COUNT                                                                     \
     "SELECT *, (SELECT count(*) FROM trials WHERE entry = id) AS trials FROM entries "
+#define TRIALS_OF_ENTRY                                                                            \
+    "SELECT number, config, status, reason, inherited, started_s, step_ms, peak_bytes, "           \
+    "samples_ms, profile FROM trials WHERE entry = :id "
 
 const char *db_date(int64_t days_ago, char text[DB_DATE_SIZE]) {
     time_t moment = time(NULL) - days_ago * 24 * 3600;
@@ -33,13 +36,16 @@ autotune_status db_find_entry(db *self, const char *key, const json_t *validator
 
 autotune_status db_find_unfinished(db *self, const json_t *entry, const char *executable,
                                    json_t **found) {
-    return sql_row(self,
-                   "SELECT id FROM entries JOIN executables ON entry = id WHERE key = :key AND "
-                   "validators = :validators AND executable = :executable AND complete IS NOT 1 "
-                   "AND EXISTS (SELECT 1 FROM trials WHERE entry = id AND number > 1) "
-                   "AND id >= (SELECT coalesce(max(id), 0) FROM entries WHERE key = :key AND "
-                   "validators = :validators AND state = 'done') ORDER BY id DESC LIMIT 1",
-                   with_executable(entry, 0, executable), found);
+    return sql_row(
+        self,
+        "SELECT id FROM entries JOIN executables ON entry = id WHERE key = :key AND "
+        "validators = :validators AND substr(executable, 1, 16) = substr(:executable, 1, 16) "
+        "AND complete IS NOT 1 "
+        "AND (state = 'done' OR EXISTS (SELECT 1 FROM trials WHERE entry = id AND "
+        "number > 1)) "
+        "AND id >= (SELECT coalesce(max(id), 0) FROM entries WHERE key = :key AND "
+        "validators = :validators AND state = 'done') ORDER BY id DESC LIMIT 1",
+        with_executable(entry, 0, executable), found);
 }
 
 autotune_status db_list_family(db *self, const json_t *entry, json_t **relatives) {
@@ -65,10 +71,25 @@ autotune_status db_list_entries(db *self, json_t **entries) {
 }
 
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials) {
+    return sql_run(self, TRIALS_OF_ENTRY "ORDER BY number", with_id(NULL, id), trials);
+}
+
+autotune_status db_list_rejected(db *self, int64_t id, json_t **trials) {
     return sql_run(self,
-                   "SELECT number, config, status, reason, inherited, started_s, step_ms, "
-                   "peak_bytes, samples_ms, profile FROM trials WHERE entry = :id ORDER BY number",
+                   TRIALS_OF_ENTRY "AND number > 1 AND status IN ('wrong', 'unproven', 'failed', "
+                                   "'too-large') ORDER BY step_ms IS NULL, step_ms",
                    with_id(NULL, id), trials);
+}
+
+autotune_status db_count_runs(db *self, int64_t id, size_t *runs) {
+    json_t *row = NULL;
+    TRY(sql_row(self,
+                "SELECT json_array_length(samples_ms, '$.first') AS runs FROM trials "
+                "WHERE entry = :id AND number = 1",
+                with_id(NULL, id), &row));
+    *runs = (size_t)json_number_at(row, "runs");
+    json_decref(row);
+    return AUTOTUNE_OK;
 }
 
 autotune_status db_list_misses(db *self, json_t **misses) {
@@ -148,7 +169,8 @@ autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict) {
         "DELETE FROM entries WHERE (state = 'done' OR id < :id) AND (key, validators) = "
         "(SELECT key, validators FROM entries WHERE id = :id);"
         "DELETE FROM misses WHERE key = (SELECT key FROM entries WHERE id = :id);"
-        "UPDATE entries SET state = 'done', config = :config, baseline_ms = :baseline_ms, "
+        "UPDATE entries SET state = 'done', timer = :timer, "
+        "config = :config, baseline_ms = :baseline_ms, "
         "best_ms = :best_ms, speedup = :speedup, speedup_ci = :speedup_ci, "
         "finalists = :finalists, search_s = :search_s, break_even_steps = :break_even_steps, "
         "complete = :complete, \"check\" = :check, check_note = :check_note, "
@@ -162,8 +184,12 @@ autotune_status db_delete_entry(db *self, int64_t id) {
 }
 
 autotune_status db_add_executable(db *self, int64_t id, const char *executable) {
-    return sql_run(self, "INSERT OR IGNORE INTO executables VALUES (:id, :executable)",
-                   with_executable(NULL, id, executable), NULL);
+    static const char sql[] =
+        "DELETE FROM executables WHERE entry = :id AND executable IN (SELECT executable FROM "
+        "executables WHERE entry = :id AND executable != :executable ORDER BY "
+        "substr(executable, 1, 16) = substr(:executable, 1, 16) DESC, random() LIMIT -1 OFFSET 31);"
+        "INSERT OR IGNORE INTO executables VALUES (:id, :executable)";
+    return sql_run(self, sql, with_executable(NULL, id, executable), NULL);
 }
 
 autotune_status db_note_miss(db *self, const json_t *entry) {

@@ -19,6 +19,13 @@ unsigned cpu_features(void);
 /* `cores`, or fewer if the process's control group has a smaller CPU quota. */
 int cpu_within_quota(int cores);
 
+/* Those that this thread may run on, within that quota. */
+int cpu_usable_cores(void);
+
+/* The bytes that the process can still take before the machine, its control groups or its own
+ * limits refuse it or kill it. */
+size_t cpu_free_memory(void);
+
 void cpu_describe(char *text, size_t size);
 
 #endif

@@ -81,7 +81,7 @@ int cpu_within_quota(int cores) {
     return (int)size_min((size_t)cores, divide_up((size_t)quota, (size_t)period));
 }
 
-static int usable_cores(void) {
+int cpu_usable_cores(void) {
     cpu_set_t allowed;
     bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     return cpu_within_quota(known ? CPU_COUNT(&allowed) : (int)sysconf(_SC_NPROCESSORS_ONLN));
@@ -90,7 +90,7 @@ static int usable_cores(void) {
 void cpu_describe(char *text, size_t size) {
     static const char *const names[] = {"avx2", "avx512", "bf16", "amx"};
     unsigned mask = cpu_features();
-    int cores = usable_cores();
+    int cores = cpu_usable_cores();
     snprintf(text, size, "cpu: %s, %d core%s%s", model, cores, cores == 1 ? "" : "s",
              mask ? "," : "");
     for (size_t i = 0; i < COUNT_OF(names); i++)

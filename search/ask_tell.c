@@ -147,6 +147,7 @@ autotune_status autotune_strategy_ask(autotune_strategy *self, const autotune_co
         *config = NULL;
     if (!self || !config)
         return INVALID("the strategy, or the place for the configuration, is NULL");
+    TRY(error_raise(&self->space->error));
     if (self->handout_count == 0)
         return hand_out(self, self->baseline, config);
     self->chooser.affordable = self->trials ? self->trials - self->handout_count : 0;

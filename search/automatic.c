@@ -22,7 +22,7 @@ typedef struct plan {
     bool *is_main, *is_detail;
     size_t free_count; /* of knobs with a choice */
     size_t patience;   /* trials without a gain after which the details have their turn */
-    bool has_shortlists;
+    bool has_shortlists, has_switch;
     surrogate *model;
     descent details;
 } plan;
@@ -39,6 +39,7 @@ static void sort_knobs(plan *self, const autotune_space *space) {
         self->has_shortlists |= at->shortlisted;
         self->is_main[k] = !self->is_detail[k];
         main_count += self->is_main[k];
+        self->has_switch |= self->is_main[k] && !knob_is_ordered(at);
         if (self->is_main[k])
             self->patience = size_min(self->patience + at->choice_count - 1, MOST_IDLE_TURNS);
     }
@@ -115,7 +116,8 @@ static autotune_status polish(const plan *self, strategy *owner, int *point, boo
 
 static autotune_status propose(strategy *owner, void *state, int *point, bool *found) {
     plan *self = state;
-    if (strategy_fits_budget(owner) &&
+    bool has_all_on = owner->past.points.count == 1 && self->has_switch;
+    if (strategy_fits_budget(owner) && !has_all_on &&
         (self->free_count == 1 || owner->past.points.count >= ORDERED_ENOUGH))
         return strategy_next_in_order(owner, point, found);
     TRY(take_first_choices(self, owner, point, found));

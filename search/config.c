@@ -7,10 +7,18 @@
 const char *autotune_config_get(const autotune_config *config, const char *name) {
     if (!config || !name)
         return NULL;
-    if (config->values)
-        return json_string_value(json_object_get(config->values, name));
-    int k = space_find_knob(config->space, name);
-    if (k < 0 || config->point[k] == POINT_ABSENT)
+    const char *text = json_string_value(json_object_get(config->values, name));
+    if (text)
+        return text;
+    knob *found = NULL;
+    autotune_space *space = (autotune_space *)config->space;
+    /* A caller that got NULL would take one path under every configuration, so the search ends. */
+    if (space_need_knob(space, name, &found) != AUTOTUNE_OK) {
+        error_keep(&space->error, FAIL_WITHIN(AUTOTUNE_ERROR_INVALID, "%s", "autotune_config_get"));
+        return NULL;
+    }
+    size_t k = (size_t)(found - space->knobs);
+    if (config->values || config->point[k] == POINT_ABSENT)
         return NULL;
     return config->space->knobs[k].values[config->point[k]];
 }

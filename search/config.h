@@ -7,8 +7,8 @@
 #include <autotune.h>
 
 struct autotune_config {
-    const json_t *values; /* knob to string; or NULL, for a point of a space */
-    const autotune_space *space;
+    const json_t *values;        /* knob to string; or NULL, for a point of a space */
+    const autotune_space *space; /* resolved; it keeps the error of asking for an unknown knob */
     const int *point;
 };
 

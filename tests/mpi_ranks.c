@@ -63,7 +63,7 @@ Test(ranks, the_slowest_rank_counts_and_one_ranks_rejection_is_everyones) {
 Test(ranks, all_take_the_answer_that_only_one_has) {
     expect_all_say(4, "shift=0 fault=slow at=45", "a=3 {\"id\": 1, \"source\": \"search\"");
     expect_all_say(4, "shift=2", "a=3 {\"id\": 1, \"source\": \"cache\"");
-    run_sql("cache0.db", "UPDATE executables SET executable = 'older'");
+    run_sql("cache0.db", "UPDATE executables SET executable = random()");
     expect_all_say(4, "shift=2 rank=1 fault=wrong at=3", "a=5 {\"id\": 1, \"source\": \"search\"");
 }
 
@@ -91,9 +91,11 @@ Test(ranks, a_supervisor_around_mpirun_ends_a_hang) {
 }
 
 Test(ranks, the_example_tunes_its_buckets_and_keeps_its_replicas_equal) {
-    setenv("AUTOTUNE_BUDGET", "3", 1);
+    setenv("AUTOTUNE_BUDGET", "1", 1);
     for (size_t ranks = 2; ranks <= 4; ranks += 2) {
         outcome first = run(job("", ranks, "examples/data_parallel 30"), 0);
+        for (int runs = 1; runs < 3 && strstr(first.out, "\"undecided\""); runs++)
+            first = run(job("", ranks, "examples/data_parallel 30"), 0);
         outcome second = run(job("", ranks, "examples/data_parallel 30"), 0);
         EXPECT_CONTAINS(first.out, "\"source\": \"search\"");
         EXPECT_CONTAINS(second.out, "\"source\": \"cache\"");

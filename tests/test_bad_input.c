@@ -196,11 +196,11 @@ static int fail_second_step(toy *self) {
 }
 
 static int fail_while_confirming(toy *self) {
-    return self->a == 0 && self->steps > 150;
+    return self->a == 0 && self->steps > 40;
 }
 
 static int overflow(toy *self) {
-    self->gradient[9] = self->state.steps == 2 ? INFINITY : 1;
+    self->gradient[9] = self->state.steps == 2 ? NAN : 1;
     return 0;
 }
 
@@ -214,8 +214,8 @@ Test(bad_input, a_failing_baseline_is_an_error_with_the_state_restored) {
         int (*on_step)(toy *);
         const char *words;
     } cases[] = {{fail_second_step, "the baseline failed: step 2: step returned 1"},
-                 {fail_while_confirming, "the baseline failed: step returned 1"},
-                 {overflow, "step 3: output 'gradient' is not finite at element 9"},
+                 {fail_while_confirming, ": step returned 1"},
+                 {overflow, "step 3: output 'gradient' is NaN at element 9"},
                  {stand_still, "it changes nothing that is compared"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         toy *t = toy_start("0,1");

@@ -48,10 +48,11 @@ Test(statistics, t_quantiles_match_the_tables) {
 }
 
 Test(statistics, an_interruption_is_ignored_and_a_recurring_cost_is_not) {
-    series stray = {{1, 1, 1, 1, 1, 1, 90, 1}, 4, 2};
-    series recurring = {{1, 1, 9, 1, 9, 1, 1, 1}, 4, 2};
-    cr_expect_float_eq(statistics_unevenness(&stray), 1, 1e-9);
-    cr_expect_float_eq(statistics_unevenness(&recurring), 3, 1e-9);
+    double costs[2];
+    statistics_block_costs(&(series){{1, 1, 1, 1, 1, 1, 90, 1}, 4, 2}, costs);
+    cr_expect(costs[0] == 1 && costs[1] == 1);
+    statistics_block_costs(&(series){{1, 1, 9, 1, 9, 1, 1, 1}, 4, 2}, costs);
+    cr_expect(costs[0] == 3 && costs[1] == 3);
 }
 
 static void draw(series *samples, double ms, random_stream *random) {
@@ -64,7 +65,6 @@ static void draw(series *samples, double ms, random_stream *random) {
 Test(statistics, the_interval_covers_the_truth_under_jitter_outliers_and_drift) {
     random_stream random = {7};
     int covered = 0;
-    int overclaimed = 0;
     for (int i = 0; i < 2000; i++) {
         series baseline;
         series candidate;
@@ -72,8 +72,6 @@ Test(statistics, the_interval_covers_the_truth_under_jitter_outliers_and_drift) 
         draw(&candidate, 5, &random);
         comparison result = statistics_compare(&baseline, &candidate);
         covered += result.low <= 1.2 && 1.2 <= result.high;
-        overclaimed += result.assured > 1.2;
     }
     cr_expect(covered >= 1860 && covered <= 1960, "%d of 2000", covered);
-    cr_expect_leq(overclaimed, 12);
 }

@@ -223,7 +223,7 @@ static void become_ourselves(void) {
     cr_assert(seteuid(getuid()) == 0 && chmod(".", 0700) == 0);
 }
 
-Test(cache_faults, a_read_only_cache_serves_hits_unchecked_and_misses_are_kept_in_memory) {
+Test(cache_faults, a_read_only_cache_serves_hits_once_checked_and_misses_are_kept_in_memory) {
     toy_search(short_search("earlier"));
     run_sql(CACHE_FILE, "UPDATE executables SET executable = 'another'");
     cr_expect_eq(read_file(CACHE_FILE, NULL)[18], 1, "no WAL, which needs a writable folder");
@@ -231,7 +231,9 @@ Test(cache_faults, a_read_only_cache_serves_hits_unchecked_and_misses_are_kept_i
     become_nobody();
     toy *t = short_search("earlier");
     expect_source(t, "cache");
-    cr_expect_eq(t->steps, 0);
+    cr_expect_gt(t->steps, 16);
+    expect_source(t, "cache");
+    cr_expect_eq(t->steps, 0, "once for each run");
     expect_source(short_search("later"), "search");
     expect_source(short_search("later"), "cache");
     setenv("AUTOTUNE_DB", "unwritable/cache.db", 1);

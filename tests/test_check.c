@@ -4,49 +4,67 @@
 #include "tests/support/network.h"
 #include "tests/support/programs.h"
 #include "tests/support/toy.h"
-#include "tuner/check.h"
+#include "tuner/run/rehearsal.h"
 
 #include <string.h>
 
 TestSuite(check, SANDBOXED);
 
-static const char *const faults[] = {"unwritten",      "one-element", "nan",         "no-update",
-                                     "no-bias-update", "half-update", "long-update", "late",
-                                     "doubled",        "flipped",     "zeroed-tail", "stale-input",
-                                     "stale-scratch",  "apply-rounds"};
+static const char *const faults[] = {
+    "unwritten",     "one-element",  "nan",      "no-update",   "no-bias-update", "half-update",
+    "long-update",   "late",         "doubled",  "flipped",     "zeroed-tail",    "stale-input",
+    "stale-scratch", "apply-rounds", "no-decay", "double-decay"};
 
 typedef struct court {
     network *subject;
+    network_shape shape;
+    team ranks;
+    ledger book;
     runner run;
     checker checker;
 } court;
 
-static void court_open(court *self, network_shape shape, schedule plan) {
-    *self = (court){.subject = network_new(shape)};
-    autotune_workload work = network_workload(self->subject);
-    EXPECT_OK(team_open(&self->run.team, NULL));
-    EXPECT_OK(runner_open(&self->run, &work, &(autotune_options){0}, keep_json(json_object())));
+static void court_open(court *self, network_shape shape) {
+    static const autotune_space no_errors;
+    *self = (court){.subject = network_new(shape), .shape = shape, .checker.both.run = &self->run};
+    EXPECT_OK(team_open(&self->ranks, NULL));
+    EXPECT_OK(ledger_add_trial(&self->book, json_object()));
+    self->run = (runner){network_workload(self->subject), &no_errors, self->book.trials->config,
+                         &self->ranks, .book = &self->book};
+    EXPECT_OK(runner_open(&self->run, &(autotune_options){0}));
+    EXPECT_OK(timer_open(&self->run.timer, &self->run.device));
     EXPECT_OK(runner_save(&self->run));
-    EXPECT_OK(checker_open(&self->checker, &self->run, plan, 60));
+    EXPECT_OK(rehearsal_carry_out(&self->run, &self->checker, &(order){ORDER_CHECK, BASELINE},
+                                  &(order_outcome){0}));
 }
 
 static void court_close(court *self) {
     checker_close(&self->checker);
     runner_close(&self->run);
+    ledger_free(&self->book);
     network_free(self->subject);
 }
 
 /* Candidates sum in another order, so no fault can be found by a mere difference in bits. */
-static void expect_verdict(court *self, network_shape shape, const char *precision,
-                           const char *fault) {
-    verdict result;
-    json_t *config =
-        json_pack("{ss ss ss}", "precision", precision, "order", "reverse", "fault", fault);
-    EXPECT_OK(checker_judge(&self->checker, keep_json(config), &result));
-    cr_expect_eq(result.wrong, strcmp(fault, "none") != 0, "%s, %s, %zu wide, %s, %s, seed %d: %s",
-                 fault, precision, shape.hidden, shape.relu ? "relu" : "tanh",
-                 shape.adam ? "adam" : "sgd", (int)shape.seed,
-                 result.wrong ? autotune_last_error() : "it passed");
+static bool is_judged_rightly(court *self, const effort *how, const char *precision,
+                              const char *fault) {
+    network_shape shape = self->shape;
+    order_outcome result = {TRIAL_OK};
+    bool is_doubted = false;
+    EXPECT_OK(ledger_add_trial(&self->book, json_pack("{ss ss ss}", "precision", precision, "order",
+                                                      "reverse", "fault", fault)));
+    order check = {ORDER_CHECK, self->book.trial_count - 1, TO_CHECK, .probes = how->probes};
+    for (; check.checkpoint < how->checkpoints && result.status == TRIAL_OK; check.checkpoint++) {
+        EXPECT_OK(rehearsal_carry_out(&self->run, &self->checker, &check, &result));
+        is_doubted = result.shows_strength ? result.is_doubted : is_doubted;
+    }
+    if (strcmp(fault, "none") ? result.status == TRIAL_WRONG
+                              : result.status == TRIAL_OK && !is_doubted)
+        return true;
+    fprintf(stderr, "%s, %s, %zu wide, %s, %s, seed %d, %d probes: %s: %s\n", fault, precision,
+            shape.hidden, shape.relu ? "relu" : "tanh", shape.adam ? "adam" : "sgd",
+            (int)shape.seed, how->probes, trial_status_names[result.status], result.reason);
+    return false;
 }
 
 static network_shape kind_of(network_shape size, int kind) {
@@ -63,32 +81,35 @@ static const network_shape large = {32, 200, 192};
 Test(check, each_planted_fault_is_caught) {
     for (int kind = 0; kind < 4; kind++) {
         court judge;
-        network_shape shape = kind_of(large, kind);
-        court_open(&judge, shape, short_schedule);
+        const effort *how = effort_for(0);
+        court_open(&judge, kind_of(large, kind));
         for (size_t i = 0; i < COUNT_OF(faults); i++) {
-            expect_verdict(&judge, shape, "fp32", faults[i]);
-            expect_verdict(&judge, shape, "bf16", faults[i]);
+            cr_expect(is_judged_rightly(&judge, how, "fp32", faults[i]));
+            cr_expect(is_judged_rightly(&judge, how, "bf16", faults[i]));
         }
-        expect_verdict(&judge, shape, "fp32", "one-weight");
-        expect_verdict(&judge, shape, "fp32", "none");
-        expect_verdict(&judge, shape, "bf16", "none");
+        cr_expect(is_judged_rightly(&judge, how, "fp32", "one-weight"));
+        cr_expect(is_judged_rightly(&judge, how, "fp32", "none"));
+        cr_expect(is_judged_rightly(&judge, how, "bf16", "none"));
         court_close(&judge);
     }
 }
 
 /* Small networks are the hard case: one ReLU that tips over moves a whole gradient. */
-Test(check, correct_candidates_pass_on_many_seeds) {
+Test(check, correct_candidates_are_rejected_under_once_in_two_hundred) {
     const char *seeds = getenv("CHECK_SEEDS");
-    for (int kind = 0; kind < 4 * (seeds ? strtol(seeds, NULL, 10) : 15); kind++) {
+    int kinds = 4 * (seeds ? (int)strtol(seeds, NULL, 10) : 15);
+    int rejected = 0;
+    for (int kind = 0; kind < kinds; kind++) {
         for (int form = 0; form < 4; form++) {
             court judge;
-            network_shape shape = kind_of(form & 1 ? small : tiny, kind);
-            court_open(&judge, shape, form & 2 ? long_schedule : short_schedule);
-            expect_verdict(&judge, shape, "fp32", "none");
-            expect_verdict(&judge, shape, "bf16", "none");
+            const effort *how = effort_for(form & 2 ? INFINITY : 0);
+            court_open(&judge, kind_of(form & 1 ? small : tiny, kind));
+            rejected += !is_judged_rightly(&judge, how, "fp32", "none");
+            rejected += !is_judged_rightly(&judge, how, "bf16", "none");
             court_close(&judge);
         }
     }
+    cr_expect_lt(200 * rejected, 8 * kinds, "%d of %d", rejected, 8 * kinds);
 }
 
 static json_t *search_network(network_shape shape, const char *fault_values) {
@@ -128,14 +149,14 @@ Test(check, fast_wrong_candidates_lose_a_whole_search_and_say_why) {
         {"nan", "element 768 is NaN"},
         {"no-update", "state 'w1': 16 or more elements from 0 were not updated"},
         {"half-update", "state 'w1': its update is 0.5 times the baseline's"},
-        {"late", "step 3: output 'w2.gradient': its norm is 2 times"},
-        {"very-late", "step 15: "},
+        {"late", "step 16: output 'w2.gradient': its norm is 2 times"},
+        {"very-late", "step 16: "},
         {"apply-rounds", "apply changed state 'w1'"}};
     json_t *trials = stored_trials(result);
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
-        const json_t *trial = trial_with(trials, "fault", reasons[i][0]);
-        cr_expect_str_eq(json_text_at(trial, "status"), "wrong", "%s", reasons[i][0]);
-        EXPECT_CONTAINS(json_text_at(trial, "reason"), reasons[i][1]);
+        const json_t *row = trial_with(trials, "fault", reasons[i][0]);
+        cr_expect_str_eq(json_text_at(row, "status"), "wrong", "%s", reasons[i][0]);
+        EXPECT_CONTAINS(json_text_at(row, "reason"), reasons[i][1]);
     }
 }
 
@@ -166,8 +187,8 @@ Test(check, one_element_of_three_million_is_one_percent_off) {
     t->on_step = fill_huge;
     t->on_buffers = list_huge;
     t->options.budget_seconds = 1;
-    const json_t *trial = trial_with(stored_trials(toy_search(t)), "a", "1");
-    EXPECT_CONTAINS(json_text_at(trial, "reason"), "output 'huge': element 3000000 is");
+    const json_t *row = trial_with(stored_trials(toy_search(t)), "a", "1");
+    EXPECT_CONTAINS(json_text_at(row, "reason"), "output 'huge': element 3000000 is");
 }
 
 /* The first 20 gradients are small, and a candidate rounds them to zero. */
@@ -242,18 +263,43 @@ Test(check, an_unchecked_answer_is_never_served_to_a_checked_search) {
     cr_expect_eq(t->a, 0);
 }
 
+static double noise_size;
+
 static int add_unlisted_noise(toy *self) {
     for (size_t i = 0; i < TOY_WIDTH; i++)
-        self->gradient[i] += (float)random_normal(&self->noise);
+        self->gradient[i] += (float)(noise_size * random_normal(&self->noise));
     return 0;
 }
 
-Test(check, a_baseline_that_does_not_repeat_makes_the_check_weak) {
+static void expect_no_winner_for(toy *t, const char *words) {
+    json_t *result = toy_search(t);
+    cr_expect_eq(t->a, 0);
+    cr_expect_str_eq(json_text_at(result, "check"), "weak");
+    cr_expect_str_eq(json_text_at(result, "verdict"), "baseline");
+    EXPECT_CONTAINS(json_text_at(result, "check_note"), words);
+    cr_expect_str_eq(json_text_at(trial_with(stored_trials(result), "a", "5"), "status"),
+                     "unproven");
+}
+
+Test(check, nothing_wins_behind_a_baseline_that_does_not_repeat) {
+    const double sizes[] = {1, 0.03};
+    for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        toy *t = toy_start("0,5");
+        t->on_step = add_unlisted_noise;
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        t->options.budget_seconds = i % 2 ? 0.6 : 60;
+        noise_size = sizes[i / 2];
+        expect_no_winner_for(t, "another 'gradient' each time");
+    }
+}
+
+Test(check, the_users_own_tolerances_are_the_way_round) {
     toy *t = toy_start("0,5");
     t->on_step = add_unlisted_noise;
-    json_t *result = toy_search(t);
-    cr_expect_str_eq(json_text_at(result, "check"), "weak");
-    EXPECT_CONTAINS(json_text_at(result, "check_note"), "another 'gradient' each time");
+    t->options.atol = 0.5;
+    noise_size = 0.03;
+    toy_search(t);
+    cr_expect_eq(t->a, 5);
 }
 
 static float momentum[TOY_WIDTH];
@@ -267,13 +313,111 @@ static int move_by_unlisted_momentum(toy *self) {
     return 0;
 }
 
-Test(check, an_unlisted_moment_makes_the_check_weak) {
+Test(check, an_unlisted_moment_is_named) {
     toy *t = toy_start("0,5");
     t->on_step = move_by_unlisted_momentum;
-    json_t *result = toy_search(t);
-    cr_expect_str_eq(json_text_at(result, "check"), "weak");
-    EXPECT_CONTAINS(json_text_at(result, "check_note"), "another 'weights' each time");
-    EXPECT_CONTAINS(run("bin/autotune-db inspect", 0).out, "a=5 (weak check)");
+    expect_no_winner_for(t, "another 'weights' each time");
+    EXPECT_CONTAINS(run("bin/autotune-db inspect", 0).out, "(weak check)");
+}
+
+/* The last bits of a weight decide its gradient, so limits from probes would pass anything. With
+ * a=5 it rounds another way, and a=2 does not. */
+static int amplify_last_bits(toy *self) {
+    for (size_t i = 0; i < TOY_WIDTH; i++) {
+        float weight = self->state.weights[i];
+        self->gradient[i] =
+            sinf(1e7F * (self->a == 5 ? nextafterf(weight, 9) * 1.000001F : weight));
+    }
+    return 0;
+}
+
+Test(check, where_rounding_hides_any_error_only_what_is_exact_wins) {
+    toy *t = toy_start("0,5");
+    t->on_step = amplify_last_bits;
+    expect_no_winner_for(t, "so a wrong one would pass too");
+    t = toy_start("0,2,5");
+    t->on_step = amplify_last_bits;
+    cr_expect_str_eq(json_text_at(toy_search(t), "check"), "passed");
+    cr_expect_eq(t->a, 2);
+}
+
+static int mask_scores(toy *self) {
+    for (size_t i = 0; i < COUNT_OF(momentum); i++)
+        momentum[i] = i % 3 ? self->gradient[i] : self->a == 8 && i == 30 ? INFINITY : -INFINITY;
+    if (self->a == 7)
+        momentum[33] = -1e30F;
+    return 0;
+}
+
+static void list_scores(toy *self, autotune_buffers *list) {
+    (void)self;
+    autotune_buffers_add(list, "scores", momentum, TOY_WIDTH, AUTOTUNE_F32, AUTOTUNE_OUTPUT);
+}
+
+Test(check, an_infinity_is_right_where_the_baseline_has_the_same) {
+    toy *t = toy_start("0,5,7,8");
+    t->on_step = mask_scores;
+    t->on_buffers = list_scores;
+    json_t *trials = stored_trials(toy_search(t));
+    cr_expect_eq(t->a, 5);
+    EXPECT_CONTAINS(json_text_at(trial_with(trials, "a", "8"), "reason"), "30 is inf, not -inf");
+    cr_expect_str_eq(json_text_at(trial_with(trials, "a", "7"), "status"), "wrong");
+}
+
+static uint64_t faulty_step;
+
+static int skip_one_update(toy *self) {
+    if (self->a && self->state.steps + 1 == faulty_step)
+        memset(self->gradient, 0, sizeof self->gradient);
+    return 0;
+}
+
+Test(check, a_fault_in_any_one_of_sixteen_steps_is_caught_given_the_time) {
+    for (faulty_step = 1; faulty_step <= 17; faulty_step++) {
+        toy *t = toy_start("0,5");
+        t->on_step = skip_one_update;
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        toy_search(t);
+        cr_expect_eq(t->a, faulty_step == 17 ? 5 : 0, "step %d", (int)faulty_step);
+    }
+}
+
+static int break_late(toy *self) {
+    self->gradient[0] += (float)(self->a && self->state.steps >= 12);
+    return 0;
+}
+
+/* The count is listed as bytes, which are not compared, and picks the batch. */
+static int forget_to_count(toy *self) {
+    self->state.steps -= self->a != 0;
+    return 0;
+}
+
+Test(check, no_budget_is_so_short_that_a_late_or_hidden_fault_wins) {
+    for (int steps = 2; steps < 70; steps++) {
+        toy *t = toy_start("0,5");
+        t->on_step = steps % 2 ? break_late : forget_to_count;
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        t->options.budget_seconds = 0.01 * steps;
+        toy_search(t);
+        cr_expect_eq(t->a, 0, "%d steps", steps);
+    }
+}
+
+Test(check, precision_is_read_from_any_knob) {
+    const struct {
+        const char *knob, *value;
+        level precision;
+    } cases[] = {{"dtype", "bf16", LEVEL_BF16},        {"amp", "fp16", LEVEL_FP16},
+                 {"math", "tf32", LEVEL_FP16},         {"T", "torch.bfloat16", LEVEL_BF16},
+                 {"kernel", "gemm_F16", LEVEL_FP16},   {"precision", "16-mixed", LEVEL_FP16},
+                 {"use_amp", "True", LEVEL_BF16},      {"allow_tf32", "1", LEVEL_FP16},
+                 {"cast", "float8_e4m3fn", LEVEL_FP8}, {"use_amp", "0", LEVEL_FP32},
+                 {"block", "16", LEVEL_FP32},          {"clip", "clamp", LEVEL_FP32},
+                 {"amp", "off", LEVEL_FP32},           {"layout", "nchw16c", LEVEL_FP32}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        cr_expect_eq(level_of_config(keep_json(json_pack("{ss}", cases[i].knob, cases[i].value))),
+                     cases[i].precision, "%s=%s", cases[i].knob, cases[i].value);
 }
 
 Test(check, rejections_are_announced) {
@@ -294,11 +438,11 @@ static uint16_t halves[HALVES];
 static int round_stochastically(toy *self) {
     random_stream random = {self->state.steps * 2 + (self->a != 0)};
     for (size_t i = 0; i < HALVES; i++) {
-        double value = 0;
-        elements_load(AUTOTUNE_BF16, halves, i, 1, &value);
-        value += (self->a == 2 ? 0.5 : 1) * 0x1p-9;
-        value += random_signed(&random) * element_ulp(AUTOTUNE_BF16, value) / 2;
-        elements_store(AUTOTUNE_BF16, halves, i, 1, &value);
+        double moved = 0;
+        elements_load(AUTOTUNE_BF16, halves, i, 1, &moved);
+        moved += (self->a == 2 ? 0.5 : 1) * 0x1p-9;
+        moved += random_signed(&random) * element_ulp(AUTOTUNE_BF16, moved) / 2;
+        elements_store(AUTOTUNE_BF16, halves, i, 1, &moved);
     }
     return 0;
 }

@@ -85,6 +85,6 @@ Test(db_report, chromium_draws_every_mark_in_place_and_runs_nothing) {
             0)
             .out;
     EXPECT_CONTAINS(shown, "<title>intruders=0 requests=0 astray=0 overflows=false dots=4 "
-                           "lowest=winner crosses=2 intervals=2 bars=4 "
+                           "lowest=winner crosses=2 intervals=3 bars=4 "
                            "name=%3Cmarquee%3E%26amp%3B%22%3F</title>");
 }

@@ -244,6 +244,6 @@ Test(deaths, a_thousand_shapes_do_not_cause_a_thousand_searches) {
     setenv("AUTOTUNE_BUDGET", "6000", 1); /* each is then over in a moment, and still counts */
     cr_expect_eq(count_of(run(VICTIM "first=1000 count=120", 0).out, "\"source\": \"search\""),
                  100);
-    setenv("AUTOTUNE_TOTAL_BUDGET", "1", 1);
+    setenv("AUTOTUNE_TOTAL_BUDGET", "0.3", 1);
     cr_expect_eq(count_of(run(VICTIM "first=2000 count=9", 0).out, "\"source\": \"search\""), 1);
 }

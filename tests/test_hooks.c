@@ -50,8 +50,7 @@ Test(hooks, a_batch_that_outlasts_the_budget_leaves_no_trials_behind) {
     cr_expect_eq(t->a, 0);
     cr_expect(json_is_false(json_object_get(result, "complete")));
     json_t *trials = stored_trials(json_array_get(stored_entries(), 0));
-    cr_expect_eq(json_array_size(trials), 2);
-    cr_expect_str_eq(json_text_at(json_array_get(trials, 1), "status"), "unfinished");
+    cr_expect_eq(json_array_size(trials), 1);
 }
 
 static int unwanted;
@@ -139,6 +138,21 @@ Test(hooks, compiling_starts_from_the_leader_and_a_larger_budget_goes_on) {
     cr_expect(t->a == 2 && t->b == 1 && t->c == 1);
     cr_expect_eq(json_number_at(result, "trials") + json_number_at(result, "inherited_trials"), 12);
     cr_expect(json_is_true(json_object_get(result, "complete")));
+}
+
+static void prepare_nothing(void *user, const autotune_config *const *configs, size_t count) {
+    (void)user, (void)configs, (void)count;
+}
+
+Test(hooks, batches_and_compiling_go_together_in_any_budget) {
+    for (int tenths = 1; tenths < 40; tenths++) {
+        toy *t = toy_that_compiles(tenths < 39 ? 0.1 * tenths : 200);
+        t->work.prepare = prepare_nothing;
+        t->work.prepare_count = 8;
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        toy_search(t);
+        cr_expect_eq(t->a, tenths < 39 ? 0 : 2);
+    }
 }
 
 static bool interrupted;

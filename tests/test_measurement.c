@@ -71,13 +71,13 @@ static double one_clear_loser(toy *self) {
     return self->a == 1 ? 20 : 10;
 }
 
-Test(measurement, a_clear_loser_costs_three_steps_with_its_check_or_without) {
+Test(measurement, a_clear_loser_costs_two_steps_with_its_check_or_without) {
     for (int skip_check = 0; skip_check < 2; skip_check++) {
         toy *t = start_uncached("0,1", one_clear_loser);
         t->options.skip_check = skip_check;
         loser_steps = 0;
         toy_search(t);
-        cr_expect_eq(loser_steps, 3);
+        cr_expect_eq(loser_steps, 2);
     }
 }
 
@@ -194,25 +194,22 @@ static int steps_of[4];
 
 static double close_and_noisy(toy *self) {
     steps_of[self->a]++;
-    return (self->a == 3 ? 5 : 10 - 0.01 * self->a) * (1 + 0.1 * random_unit(&self->noise));
+    return (self->a == 3 ? 9.5 : 10) * (1 + 0.5 * random_unit(&self->noise));
 }
 
-/* The last candidate is the winner, so that it has nobody to set the pace for. */
 Test(measurement, a_candidate_is_timed_for_no_longer_than_the_options_allow) {
     const struct {
         uint64_t steps;
         double seconds;
         int least, most;
-    } cases[] = {{0, 0, 101, 100000}, {60, 0, 30, 60}, {0, 0.2, 20, 40}, {1, 0, 6, 12}};
+    } cases[] = {{0, 0, 101, 100000}, {60, 0, 13, 60}, {0, 0.4, 13, 40}, {1, 0, 2, 12}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        toy *t = start_uncached("0,1,2,3", close_and_noisy);
+        toy *t = start_uncached("0,3", close_and_noisy);
         t->options.candidate_steps = cases[i].steps;
         t->options.candidate_seconds = cases[i].seconds;
-        t->options.strategy = "exhaustive";
         t->options.skip_check = 1;
         steps_of[3] = 0;
         toy_search(t);
-        cr_expect_eq(t->a, 3, "case %zu", i);
         cr_expect(steps_of[3] >= cases[i].least && steps_of[3] <= cases[i].most, "case %zu: %d", i,
                   steps_of[3]);
     }

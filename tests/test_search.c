@@ -96,15 +96,73 @@ Test(search, the_budget_covers_every_phase) {
     }
 }
 
-Test(search, a_search_cut_short_stands_until_a_larger_budget_comes) {
+static void expect_answer(toy *t, const char *source, const char *verdict) {
+    json_t *result = toy_search(t);
+    cr_expect_str_eq(json_text_at(result, "source"), source);
+    cr_expect_str_eq(json_text_at(result, "verdict"), verdict);
+}
+
+Test(search, an_undecided_search_gets_three_runs_and_then_stands_until_a_larger_budget_comes) {
     toy *t = start_large_space();
     t->options.budget_seconds = 0.001;
-    cr_expect_eq(json_number_at(toy_search(t), "trials"), 1);
-    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
+    for (int run = 0; run < 3; run++)
+        expect_answer(t, "search", "undecided");
+    expect_answer(t, "cache", "undecided");
     t->options.budget_seconds = 30;
-    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "search");
+    expect_answer(t, "search", "winner");
     t->options.budget_seconds = 300;
-    cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
+    expect_answer(t, "cache", "winner");
+}
+
+static double only_six_gains(toy *self) {
+    return self->a == 6 ? 5 : 10;
+}
+
+Test(search, the_next_run_goes_on_from_an_undecided_ones_ledger) {
+    toy *t = toy_start("0,1,2,3,4,5,6,7");
+    t->cost_ms = only_six_gains;
+    t->options.strategy = "exhaustive";
+    t->options.budget_seconds = 0.2;
+    expect_answer(t, "search", "undecided");
+    json_t *result = toy_search(t);
+    cr_expect_eq(t->a, 6);
+    cr_expect_geq(json_number_at(result, "inherited_trials"), 5);
+    expect_answer(t, "cache", "winner");
+}
+
+static double all_alike(toy *self) {
+    return 10 * exp(0.01 * random_normal(&self->noise));
+}
+
+Test(search, a_tie_is_an_answer_and_ends_the_search_early) {
+    toy *t = toy_start("0,1,2,3,4,5,6,7");
+    t->cost_ms = all_alike;
+    expect_answer(t, "search", "baseline");
+    cr_expect_lt(t->steps, 600, "of 6,000");
+    expect_answer(t, "cache", "baseline");
+}
+
+static double slow_step_ms;
+
+static double slow_and_spread(toy *self) {
+    return slow_step_ms * bowl(self) / bowl(&(toy){0});
+}
+
+Test(search, the_usual_budget_is_a_minute_or_sixty_steps_and_at_most_half_an_hour) {
+    const double cases[][2] = {{100, 60}, {4000, 240}, {60000, 1800}};
+    unsetenv("AUTOTUNE_LOG");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char words[64];
+        toy *t = start_large_space();
+        t->cost_ms = slow_and_spread;
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        slow_step_ms = cases[i][0];
+        cr_assert_not_null(freopen("said", "w", stderr));
+        cr_expect_leq(json_number_at(toy_search(t), "search_s"), 1.05 * cases[i][1]);
+        fflush(stderr);
+        snprintf(words, sizeof words, "searching for up to %.0f s", cases[i][1]);
+        EXPECT_CONTAINS(read_file("said", NULL), words);
+    }
 }
 
 static double uneven(toy *self) {
@@ -154,7 +212,7 @@ Test(search, candidates_that_fail_or_hang_lose_alone) {
     }
     const json_t *dropped = json_object_get(trial_with(trials, "a", "-20"), "samples_ms");
     const json_t *won = json_object_get(trial_with(trials, "a", "2"), "samples_ms");
-    cr_expect_eq(json_array_size(json_object_get(dropped, "check")), 2);
+    cr_expect_eq(json_array_size(json_object_get(dropped, "screen")), 2);
     cr_expect_float_eq(json_number_value(json_array_get(json_object_get(won, "confirm"), 0)), 8,
                        1e-3);
 }
@@ -382,4 +440,27 @@ Test(search, buffers_may_move_and_outputs_may_come_late) {
     cr_expect_eq(subject.fast, 1);
     cr_expect_arr_eq(subject.current, start, sizeof start);
     autotune_space_free(space);
+}
+
+static int ask_for_a_typo(void *user, const autotune_config *config) {
+    ((toy *)user)->applies++;
+    ((toy *)user)->a = autotune_config_get(config, "aa") != NULL;
+    return 0;
+}
+
+static int filter_by_a_typo(void *user, const autotune_config *config) {
+    (void)user;
+    return autotune_config_int(config, "tyle") < 4;
+}
+
+Test(search, a_mistyped_knob_ends_the_search_by_name) {
+    toy *t = toy_start("0,5");
+    autotune_space_filter(t->space, "fits", filter_by_a_typo, NULL);
+    EXPECT_INVALID(toy_try(t, NULL), "unknown knob 'tyle'; the space has: a");
+    t = toy_start("0,5");
+    t->work.apply = ask_for_a_typo;
+    EXPECT_INVALID(toy_try(t, NULL), "unknown knob 'aa'");
+    cr_expect_eq(json_array_size(stored_entries()), 0);
+    t->options.mode = AUTOTUNE_MODE_OFF;
+    EXPECT_INVALID(toy_try(t, NULL), "unknown knob 'aa'");
 }

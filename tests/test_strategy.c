@@ -64,7 +64,7 @@ static run finish(double (*cost)(const autotune_config *config)) {
     run done = {0};
     for (const autotune_config *config = ask(); config; config = ask(), done.trials++) {
         EXPECT_OK(autotune_strategy_tell(strategy, config, cost(config)));
-        for (int k = 0; k < 4; k++)
+        for (int k = 0; k < 3; k++)
             hash_number(&done.order, (uint64_t)at(config, k));
     }
     done.best = cost(autotune_strategy_best(strategy));

@@ -56,13 +56,13 @@ static size_t count_inherited(const json_t *trials) {
 
 Test(warm_start, a_larger_budget_goes_on_from_a_search_cut_short) {
     toy *t = start_bowl("toy");
-    t->options.budget_seconds = 2;
+    t->options.budget_seconds = 0.5;
     json_t *first = toy_search(t);
     double tried = json_number_at(first, "trials");
     cr_assert(json_is_false(json_object_get(first, "complete")) && tried > 5);
     cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
 
-    t->options.budget_seconds = 3;
+    t->options.budget_seconds = 0.7;
     json_t *second = toy_search(t);
     json_t *trials = stored_trials(second);
     cr_expect_eq(json_number_at(second, "inherited_trials"), tried - 2,
@@ -93,17 +93,17 @@ Test(warm_start, an_inherited_trial_is_checked_again_before_it_can_win) {
     t->options.progress = NULL;
     t->on_step = break_the_fastest;
     json_t *result = toy_search(t);
-    cr_expect_eq(json_number_at(result, "inherited_trials"), 2);
+    cr_expect_str_eq(json_text_at(trial_with(stored_trials(result), "a", "5"), "status"), "wrong");
     cr_expect_eq(t->a, 3);
     cr_expect_str_eq(json_text_at(trial_with(stored_trials(result), "a", "4"), "status"), "wrong");
 }
 
 Test(warm_start, a_rebuilt_program_inherits_nothing) {
     toy *t = start_bowl("toy");
-    t->options.budget_seconds = 2;
+    t->options.budget_seconds = 0.5;
     json_t *first = toy_search(t);
     run_sql(CACHE_FILE, "UPDATE executables SET executable = 'older'");
-    t->options.budget_seconds = 3;
+    t->options.budget_seconds = 0.7;
     json_t *second = toy_search(t);
     cr_expect_eq(json_number_at(second, "inherited_trials"), 0);
     cr_expect(starts_from(second, first));

@@ -1,9 +1,8 @@
-/* allowance.c - how much one process may search in all, so that a trainer with a thousand shapes
- * does not spend its life tuning. */
-#include "tuner/search.h"
+#include "tuner/allowance.h"
 
-#include "tuner/notes.h"
-#include "tuner/supervisor.h"
+#include "base/log.h"
+#include "tuner/guard/notes.h"
+#include "tuner/guard/supervisor.h"
 
 #include <unistd.h>
 
@@ -13,13 +12,12 @@ static const double least_share = 0.1; /* of a budget: that a search needs, and 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static double spent_seconds, spent_budgets;
 
-static double seconds_allowed(const autotune_options *settings) {
+static double seconds_allowed(request *asked, double budget) {
+    double total = asked->settings.total_budget_seconds;
     pthread_mutex_lock(&lock);
-    double seconds = settings->total_budget_seconds > 0
-                         ? settings->total_budget_seconds - spent_seconds
-                         : (budgets_allowed - spent_budgets) * settings->budget_seconds;
+    double seconds = total > 0 ? total - spent_seconds : (budgets_allowed - spent_budgets) * budget;
     pthread_mutex_unlock(&lock);
-    return seconds;
+    return -team_max(&asked->ranks, -seconds);
 }
 
 static bool supervisor_has_had_enough(void) {
@@ -32,18 +30,15 @@ static bool supervisor_has_had_enough(void) {
     return enough;
 }
 
-bool search_is_allowed(search *self) {
+bool allowance_grant(request *asked) {
     static atomic_flag told = ATOMIC_FLAG_INIT;
-    if (self->enclosing)
-        return search_seconds_left(self) > 0;
-    const autotune_options *settings = &self->settings;
-    bool enough = team_any(&self->run.team, supervisor_has_had_enough());
-    double seconds = -team_max(&self->run.team, -seconds_allowed(settings));
-    double least = least_share * settings->budget_seconds;
-    if (settings->total_budget_seconds > 0)
-        least = fmin(least, least_share * settings->total_budget_seconds);
-    self->deadline = self->nested_deadline = fmin(self->deadline, seconds);
-    if (!enough && !team_any(&self->run.team, seconds < 0.999 * least))
+    double total = asked->settings.total_budget_seconds;
+    double needed = least_share * fmin(asked->least_seconds, total > 0 ? total : INFINITY);
+    bool enough = team_any(&asked->ranks, supervisor_has_had_enough());
+    double seconds = seconds_allowed(asked, asked->least_seconds);
+    asked->least_seconds = fmin(asked->least_seconds, seconds);
+    asked->most_seconds = fmin(asked->most_seconds, seconds_allowed(asked, asked->most_seconds));
+    if (!enough && !team_any(&asked->ranks, seconds < 0.999 * needed))
         return true;
     if (!atomic_flag_test_and_set(&told))
         LOG_WARNING("%s, so what is not in the cache now runs its baseline; `autotune-db inspect "
@@ -54,13 +49,12 @@ bool search_is_allowed(search *self) {
     return false;
 }
 
-void search_charge(const search *self) {
-    double seconds = runner_clock(&self->run);
-    if (self->enclosing)
-        return;
+void allowance_charge(const request *asked, double seconds, double budget_seconds) {
+    const autotune_options *settings = &asked->settings;
+    double whole = settings->budget_seconds > 0 ? settings->budget_seconds : budget_seconds;
     pthread_mutex_lock(&lock);
     spent_seconds += seconds;
-    if (self->settings.total_budget_seconds == 0) /* one with its own total counts in seconds */
-        spent_budgets += fmax(least_share, seconds / self->settings.budget_seconds);
+    if (settings->total_budget_seconds == 0) /* one with its own total counts in seconds */
+        spent_budgets += fmax(least_share, seconds / whole);
     pthread_mutex_unlock(&lock);
 }

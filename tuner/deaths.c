@@ -1,10 +1,9 @@
-/* deaths.c - a search's claim and guard, and what it makes of earlier processes' deaths. */
-#include "tuner/search.h"
+#include "tuner/deaths.h"
 
-#include "tuner/notes.h"
-#include "tuner/supervisor.h"
+#include "tuner/cache/identity.h"
+#include "tuner/guard/notes.h"
+#include "tuner/guard/supervisor.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,55 +17,42 @@ static const double least_patience = 2;
 /* A peer that began just before us ends a little after our own deadline. */
 static const double peers_overrun = 1.1;
 
-static bool encloses_itself(const search *self) {
-    for (const search *outer = self->enclosing; outer; outer = outer->enclosing)
-        if (json_equal(json_object_get(outer->entry, "key"), json_object_get(self->entry, "key")))
-            return true;
-    return false;
-}
-
 /* The leader waits on behalf of all. The other ranks' files only hold their notes. */
-static bool take_claim(search *self) {
-    team *ranks = &self->run.team;
-    const char *cache = self->journal.cache && !encloses_itself(self) ? self->journal.path : NULL;
-    const char *key = json_text_at(self->entry, "key");
+claim_outcome vigil_claim(vigil *self, request *asked, const char *cache, const char *key) {
+    team *ranks = &asked->ranks;
     claim_outcome outcome = CLAIM_AT_ONCE;
     if (team_is_leader(ranks))
         outcome = claim_take(&self->claim, cache, key,
-                             peers_overrun * search_seconds_left(self) + least_patience + 1,
-                             fmax(least_patience, self->settings.budget_seconds / 10));
-    if (team_any(ranks, outcome == CLAIM_STILL_BUSY))
-        return false;
+                             peers_overrun * asked->most_seconds + least_patience + 1,
+                             fmax(least_patience, asked->least_seconds / 10));
+    outcome = (claim_outcome)team_max(ranks, outcome);
     char name[2 * HASH_TEXT_SIZE];
     snprintf(name, sizeof name, "%s.%d", key, ranks->comm.rank);
-    if (!team_is_leader(ranks))
+    if (!team_is_leader(ranks) && outcome != CLAIM_STILL_BUSY)
         claim_take(&self->claim, cache, name, 0, 0);
-    /* A wait must not leave a hurried answer that passes for one with a whole budget. */
-    if (team_any(ranks, outcome == CLAIM_AFTER_WAITING))
-        self->began = fmin(runner_clock(&self->run), self->deadline);
-    return true;
+    return outcome;
 }
 
 /* Deaths are forgotten when the trainer is rebuilt, or anything else that it runs on changes. */
-static void name_search(search *self, char id[HASH_TEXT_SIZE]) {
+static void name_search(team *ranks, const json_t *entry, const char *identity,
+                        char id[HASH_TEXT_SIZE]) {
     hash sum = {0};
     const char *name = NULL;
     json_t *version = NULL;
-    hash_text(&sum, json_text_at(self->entry, "key"));
-    hash_text(&sum, self->executable);
-    json_object_foreach(json_object_get(self->entry, "validators"), name, version) {
+    hash_text(&sum, json_text_at(entry, "key"));
+    hash_bytes(&sum, identity, CODE_DIGITS);
+    json_object_foreach(json_object_get(entry, "validators"), name, version) {
         hash_text(&sum, json_is_string(version) ? json_string_value(version) : "");
     }
     hash_format(&sum, id);
-    json_t *leaders = team_share(&self->run.team, 0, json_pack("{ss}", "id", id));
+    json_t *leaders = team_share(ranks, 0, json_pack("{ss}", "id", id));
     if (leaders)
         snprintf(id, HASH_TEXT_SIZE, "%s", json_text_at(leaders, "id"));
     json_decref(leaders);
 }
 
-static void read_deaths(search *self, const char *id) {
+static void read_deaths(vigil *self, team *ranks, const char *id) {
     const int files[] = {claim_file(&self->claim), self->notebook};
-    team *ranks = &self->run.team;
     json_t *own = json_object();
     for (size_t i = 0; i < 2; i++) {
         json_t *notes = notes_read(files[i], 0);
@@ -83,31 +69,21 @@ static void read_deaths(search *self, const char *id) {
     json_decref(own);
 }
 
-static guard *enclosing_guard(search *self) {
-    search *outer = self->enclosing;
-    while (outer && !outer->run.guard.armed)
-        outer = outer->enclosing;
-    return outer ? &outer->run.guard : NULL;
-}
-
-bool search_claim(search *self) {
+void vigil_begin(vigil *self, runner *run, guard *enclosing, const json_t *entry,
+                 const char *identity) {
     char id[HASH_TEXT_SIZE];
-    if (!take_claim(self))
-        return false;
-    name_search(self, id);
+    name_search(run->ranks, entry, identity, id);
     self->notebook = supervisor_open_notebook();
-    read_deaths(self, id);
-    guard_arm(&self->run.guard, enclosing_guard(self), id, claim_file(&self->claim),
-              self->notebook);
-    return true;
+    read_deaths(self, run->ranks, id);
+    guard_arm(&run->guard, enclosing, id, claim_file(&self->claim), self->notebook);
 }
 
-void search_release(search *self, bool finished) {
-    bool has_deaths = json_object_size(self->deaths) > 0 || self->ruined;
+void vigil_end(vigil *self, guard *armed, bool finished, bool ruined) {
+    bool has_deaths = json_object_size(self->deaths) > 0 || ruined;
     if (finished)
-        guard_note_finish(&self->run.guard);
-    bool has_notebook = self->run.guard.armed && self->notebook >= 0;
-    guard_disarm(&self->run.guard);
+        guard_note_finish(armed);
+    bool has_notebook = armed->armed && self->notebook >= 0;
+    guard_disarm(armed);
     if (has_notebook)
         close(self->notebook);
     claim_release(&self->claim, has_deaths && !finished);
@@ -120,7 +96,7 @@ static bool is_fatal(const json_t *death) {
            json_number_at(death, "unexplained") >= MOST_UNEXPLAINED;
 }
 
-bool search_died_in(const search *self, const json_t *config) {
+bool deaths_include(const vigil *self, const json_t *config) {
     const char *name = NULL;
     json_t *death = NULL;
     json_object_foreach(self->deaths, name, death) {
@@ -146,24 +122,18 @@ static void bury(trial *dead, const json_t *death) {
                        count == 1 ? "" : "s");
 }
 
-autotune_status search_add_deaths(search *self) {
-    int *point = point_new(self->space);
-    autotune_status status = point ? AUTOTUNE_OK : AUTOTUNE_ERROR_MEMORY;
+autotune_status deaths_add_trials(const vigil *self, plan *to) {
     const char *name = NULL;
     json_t *death = NULL;
     json_object_foreach(self->deaths, name, death) {
-        if (status != AUTOTUNE_OK ||
-            !point_from_json(self->space, json_object_get(death, "config"), point) ||
-            strategy_has_tried(&self->chooser, point))
-            continue;
-        status = search_add_trial(self, point);
-        if (status == AUTOTUNE_OK)
-            bury(&self->trials[self->trial_count - 1], death);
+        trial *dead = NULL;
+        TRY(proposals_add(&to->source, &to->book, json_object_get(death, "config"), &dead));
+        if (dead)
+            bury(dead, death);
     }
-    free(point);
-    return status;
+    return AUTOTUNE_OK;
 }
 
-bool search_has_died_too_often(const search *self) {
+bool deaths_are_too_many(const vigil *self) {
     return json_object_size(self->deaths) >= MOST_DEATHS;
 }

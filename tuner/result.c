@@ -1,86 +1,54 @@
-/* result.c - the verdict as JSON, for the cache and for the caller. */
-#include "tuner/search.h"
+#include "tuner/result.h"
 
-#include "base/array.h"
+#include "base/error.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 struct autotune_result {
     char *json;
 };
 
-/* One that ran no final is known only through one that did, and so shares its doubt. */
-static double margin_of(const search *self, size_t index) {
-    const trial *raced = &self->trials[index];
-    if (index == BASELINE || json_object_get(raced->samples, "confirm"))
-        return raced->margin;
-    double widest = 0;
-    for (size_t i = 0; i < self->trial_count; i++)
-        widest = fmax(widest, self->trials[i].margin);
-    return hypot(1.96 * raced->doubt, widest);
+static bool keeps_baseline(const json_t *entry) {
+    return json_equal(json_object_get(entry, "config"), json_object_get(entry, "baseline"));
 }
 
-/* The fastest of those that raced, in order. */
-static json_t *finalists(const search *self) {
-    enum { MOST_LISTED = 8 };
-    json_t *list = json_array();
-    for (size_t i = 0; list && i < self->trial_count; i++) {
-        const trial *raced = &self->trials[i];
-        if (!trial_is_sound(raced) || !raced->raced)
-            continue;
-        double speedup = self->trials[BASELINE].cost_ms / raced->cost_ms;
-        size_t place = 0;
-        while (json_number_at(json_array_get(list, place), "speedup") >= speedup)
-            place++;
-        double reach = exp(margin_of(self, i));
-        json_t *item =
-            json_pack("{sO sf s[oo]}", "config", raced->config, "speedup", speedup, "speedup_ci",
-                      json_from_number(speedup / reach), json_from_number(speedup * reach));
-        if (json_array_insert_new(list, place, item) != 0) {
-            json_decref(list);
-            return NULL;
-        }
-        json_array_remove(list, MOST_LISTED);
-    }
-    return list;
+bool result_is_undecided(const json_t *entry) {
+    return keeps_baseline(entry) && !json_is_true(json_object_get(entry, "complete"));
 }
 
-autotune_status search_write_verdict(search *self) {
-    const trial *winner = &self->trials[self->winner];
-    comparison outcome = self->outcome;
-    double seconds = runner_clock(&self->run) - self->began;
-    double saved_ms = outcome.baseline_ms - outcome.candidate_ms;
-    const char *check = winner->weak ? "weak" : "passed";
-    json_t *members = json_pack(
-        "{sO sf sf sf s[ff] so sf so sb ss sO? si so}", "config", winner->config, "baseline_ms",
-        outcome.baseline_ms, "best_ms", outcome.candidate_ms, "speedup", outcome.speedup,
-        "speedup_ci", outcome.low, outcome.high, "finalists", finalists(self), "search_s", seconds,
-        "break_even_steps",
-        saved_ms > 0 ? json_integer((json_int_t)ceil(1e3 * seconds / saved_ms)) : json_null(),
-        "complete", !self->cut_short, "check", self->settings.skip_check ? "off" : check,
-        "check_note", winner->weak, "checked_steps", winner->checked_steps, "peak_bytes",
-        trial_peak_to_json(winner));
-    return json_object_update_new(self->entry, members) == 0 ? AUTOTUNE_OK
-                                                             : OUT_OF_MEMORY("the verdict");
+static json_t *verdict_of(const json_t *entry) {
+    if (!json_object_get(entry, "config"))
+        return json_null();
+    return json_string(result_is_undecided(entry) ? "undecided"
+                       : keeps_baseline(entry)    ? "baseline"
+                                                  : "winner");
 }
 
-autotune_status search_make_result(const search *self, const char *source, const json_t *entry,
-                                   autotune_result **result) {
+autotune_status result_make(const char *source, const json_t *entry, const json_t *baseline,
+                            const ledger *book, double seconds, autotune_result **result) {
     /* What a baseline that was never measured can say for itself. An entry overrides it. */
-    json_t *object = json_pack(
-        "{sn ss sn sn sn sO sn sn sf s[ff] sn sb sn sn si s[] sn sn}", "id", "source", source,
-        "signature", "device", "timer", "config", self->baseline, "baseline_ms", "best_ms",
-        "speedup", 1.0, "speedup_ci", 1.0, 1.0, "break_even_steps", "complete", false, "check",
-        "check_note", "checked_steps", 0, "finalists", "strategy", "peak_bytes");
+    json_t *object = json_pack("{sn ss sn sn sn sO sn sn sf s[ff] sn sb sn sn si s[] sn sn}", "id",
+                               "source", source, "signature", "device", "timer", "config", baseline,
+                               "baseline_ms", "best_ms", "speedup", 1.0, "speedup_ci", 1.0, 1.0,
+                               "break_even_steps", "complete", false, "check", "check_note",
+                               "checked_steps", 0, "finalists", "strategy", "peak_bytes");
     json_object_update_existing(object, (json_t *)entry);
+    json_int_t run = 0;
     json_int_t inherited = 0;
     json_int_t rejected = 0;
-    for (size_t i = 0; i < self->trial_count; i++) {
-        inherited += self->trials[i].inherited;
-        rejected += trial_is_rejected(&self->trials[i]);
+    for (size_t i = 0; i < book->trial_count; i++) {
+        const trial *each = &book->trials[i];
+        run += each->status != TRIAL_WAITING && !each->inherited;
+        inherited += each->inherited;
+        rejected += i != BASELINE && trial_is_rejected(each);
     }
-    object = json_put(object, "trials", json_integer((json_int_t)self->trial_count - inherited));
+    object = json_put(object, "verdict", verdict_of(entry));
+    object = json_put(object, "trials", json_integer(run));
     object = json_put(object, "inherited_trials", json_integer(inherited));
     object = json_put(object, "rejected_trials", json_integer(rejected));
-    object = json_put(object, "search_s", json_real(runner_clock(&self->run)));
+    object = json_put(object, "search_s", json_real(seconds));
     char *json = json_to_text(object, JSON_STYLE);
     json_decref(object);
     *result = json ? malloc(sizeof **result) : NULL;
@@ -100,4 +68,46 @@ void autotune_result_free(autotune_result *result) {
     if (result)
         free(result->json);
     free(result);
+}
+
+/* A wrong or crashing candidate is a bug that its author wants to hear of, though it cost nothing.
+ */
+static void announce_rejections(log_level voice, const json_t *entry, const ledger *book) {
+    char list[160] = "";
+    for (trial_status status = TRIAL_WRONG; status <= TRIAL_CRASHED; status++) {
+        size_t count = ledger_count(book, status);
+        count -= count && book->trials[BASELINE].status == status;
+        if (count)
+            text_append(list, sizeof list, "%s%zu %s", *list ? ", " : "", count,
+                        trial_status_names[status]);
+    }
+    if (!*list)
+        return;
+    if (json_number_at(entry, "id") > 0)
+        text_append(list, sizeof list, "; 'autotune-db trials %.0f' says why",
+                    json_number_at(entry, "id"));
+    log_line(voice, "%s: rejected trials: %s", json_text_at(entry, "signature"), list);
+}
+
+void result_announce(log_level voice, const json_t *entry, const ledger *book, bool goes_on) {
+    enum { FITS_A_LINE = 80 };
+    const char *signature = json_text_at(entry, "signature");
+    bool is_complete = json_is_true(json_object_get(entry, "complete"));
+    char config[2 * FITS_A_LINE];
+    json_format_pairs(json_object_get(entry, "config"), config, sizeof config);
+    bool shown = strlen(config) <= FITS_A_LINE;
+    announce_rejections(voice, entry, book);
+    log_line(voice, "%s: %.2fx %s%s%s", signature, json_number_at(entry, "speedup"),
+             book->trial_count == 0 ? "from the cache"
+             : is_complete          ? "found"
+                                    : "when the budget ran out",
+             shown ? ": " : "", shown ? config : "");
+    if (result_is_undecided(entry) && goes_on)
+        log_line(voice, "%s: undecided, so the next run goes on from here", signature);
+    else if (!is_complete)
+        log_line(voice, "%s: a budget above %.3g s may find more", signature,
+                 json_number_at(entry, "budget_s"));
+    if (*json_text_at(entry, "check_note"))
+        LOG_WARNING("%s: a faster candidate was passed over: %s", signature,
+                    json_text_at(entry, "check_note"));
 }

@@ -1,185 +1,322 @@
-/* search.c - autotune_search(): the phases in order, and one way out of them. */
-#include "tuner/search.h"
+/* search.c - autotune_search(): the cached answer if it holds, else a search, and one way out. */
+#include "tuner/allowance.h"
+#include "tuner/cache/identity.h"
+#include "tuner/cache/key.h"
+#include "tuner/deaths.h"
+#include "tuner/plan/estimate.h"
+#include "tuner/plan/standing.h"
+#include "tuner/recheck.h"
+#include "tuner/records.h"
+#include "tuner/result.h"
+#include "tuner/shortlists.h"
+#include "tuner/warm_start.h"
 
-#include <malloc.h>
 #include <stdlib.h>
+#include <string.h>
+
+typedef struct search {
+    struct search *enclosing; /* the search whose callback started this one, or NULL */
+    request asked;
+    runner run;
+    progress where;
+    json_t *entry; /* the record for the cache, growing as the search learns */
+    char identity[HASH_TEXT_SIZE];
+    journal cache;
+    lookup cached;
+    vigil watch;
+    driver drive;
+    plan planned;
+    int64_t resumed; /* the entry to go on from, or 0 */
+    bool hurried;    /* by the enclosing search's deadline */
+} search;
 
 static _Thread_local search *innermost;
 
+/* Nested and quiet searches, and all ranks but the first, speak only at the debug level. */
+static log_level voice_of(const search *self) {
+    const request *asked = &self->asked;
+    bool speaks = !self->enclosing && !asked->settings.quiet && team_is_leader(&asked->ranks);
+    return speaks ? LOG_INFO : LOG_DEBUG;
+}
+
+static void shorten_budget(request *asked, double seconds) {
+    asked->least_seconds = fmin(asked->least_seconds, seconds);
+    asked->most_seconds = fmin(asked->most_seconds, seconds);
+}
+
+static void nest(search *self, search *outer) {
+    request *asked = &self->asked;
+    double left = outer->where.nested_deadline - (asked->ranks.origin - outer->asked.ranks.origin);
+    left = -team_max(&asked->ranks, -left);
+    self->hurried = left < asked->least_seconds;
+    shorten_budget(asked, left);
+    self->where.enclosing = &outer->where;
+    self->cached.trusts =
+        outer->where.now.phase && !strcmp(outer->where.now.phase, SHORTLIST_PHASE);
+    memcpy(self->identity, outer->identity, sizeof self->identity);
+}
+
+static autotune_status set_up(search *self, const autotune_workload *given,
+                              const autotune_options *options) {
+    request *asked = &self->asked;
+    search *outer = self->enclosing;
+    TRY(request_read(asked, given, options, outer ? &outer->asked : NULL));
+    self->where = (progress){.settings = &asked->settings, .ranks = &asked->ranks};
+    self->run = (runner){asked->work,
+                         asked->space,
+                         asked->baseline,
+                         &asked->ranks,
+                         .may_go_on = progress_report,
+                         .asker = &self->where};
+    self->drive = (driver){asked, &self->run, &self->where};
+    TRY(runner_open(&self->run, &asked->settings));
+    TRY(key_describe(&self->run, asked->space, &asked->settings, &self->entry));
+    TRY(request_require_like_ranks(asked, &self->run, self->entry, outer != NULL));
+    self->cached =
+        (lookup){asked, &self->cache, self->entry, self->identity, .voice = voice_of(self)};
+    if (outer)
+        nest(self, outer);
+    else
+        identity_of_process(self->identity);
+    self->where.deadline = self->where.nested_deadline = asked->least_seconds;
+    return AUTOTUNE_OK;
+}
+
+/* False if another process is still on the same search. */
+static bool claim_search(search *self) {
+    const char *key = json_text_at(self->entry, "key");
+    const char *cache = self->cache.cache ? self->cache.path : NULL;
+    guard *enclosing = NULL;
+    for (search *outer = self->enclosing; outer; outer = outer->enclosing) {
+        cache = json_text_is(outer->entry, "key", key) ? NULL : cache; /* we hold it ourselves */
+        enclosing = !enclosing && outer->run.guard.armed ? &outer->run.guard : enclosing;
+    }
+    claim_outcome outcome = vigil_claim(&self->watch, &self->asked, cache, key);
+    if (outcome == CLAIM_STILL_BUSY)
+        return false;
+    /* A wait must not leave a hurried answer that passes for one with a whole budget. */
+    if (outcome == CLAIM_AFTER_WAITING) {
+        self->drive.began = runner_clock(&self->run);
+        shorten_budget(&self->asked, fmax(0, self->asked.most_seconds - self->drive.began));
+    }
+    vigil_begin(&self->watch, &self->run, enclosing, self->entry, self->identity);
+    return true;
+}
+
 static autotune_status begin_entry(search *self) {
-    json_t *known = json_pack("{sb ss ss sf sO}", "nested", self->enclosing != NULL, "timer",
-                              self->run.timer.kind->name, "strategy", self->strategy_kind->name,
-                              "budget_s", self->deadline - self->began, "baseline", self->baseline);
+    json_t *known =
+        json_pack("{sb ss ss sf sO}", "nested", self->enclosing != NULL, "timer",
+                  self->run.timer.kind->name, "strategy", self->asked.strategy->name, "budget_s",
+                  self->planned.outlook.budget_seconds, "baseline", self->asked.baseline);
     if (json_object_update_new(self->entry, known) != 0)
         return OUT_OF_MEMORY("the entry");
-    journal_begin(&self->journal, self->entry, self->executable);
+    if (!self->resumed &&
+        (self->asked.settings.mode != AUTOTUNE_MODE_RETUNE || json_object_size(self->watch.deaths)))
+        self->resumed = journal_find_unfinished(&self->cache, self->entry, self->identity);
+    journal_begin(&self->cache, self->entry, self->identity);
     return AUTOTUNE_OK;
 }
 
-static autotune_status store(search *self) {
-    self->cut_short = team_any(&self->run.team, self->cut_short);
-    TRY(team_meet(&self->run.team)); /* a verdict stands only if every rank came to it */
-    TRY(search_write_verdict(self));
-    journal_save(&self->journal, self->trials, self->trial_count);
-    journal_finish(&self->journal, self->entry);
-    json_int_t id = (json_int_t)team_max(&self->run.team, (double)self->journal.id);
+static autotune_status narrow(void *context, double seconds) {
+    search *self = context;
+    request *asked = &self->asked;
+    plan *planned = &self->planned;
+    double began = runner_clock(&self->run);
+    if (asked->least_seconds < asked->most_seconds)
+        log_line(voice_of(self), "%s: searching for up to %.4g s", asked->work.signature,
+                 planned->outlook.budget_seconds);
+    if (asked->work.shortlist && !planned->is_over)
+        TRY(shortlists_ask(&asked->work, asked->space, &self->where, seconds));
+    if (runner_clock(&self->run) - began > estimate_block_seconds(&planned->book, BASELINE, 4))
+        ledger_begin_era(&planned->book, planned->book.is_traced);
+    TRY(driver_open_proposals(&self->drive, planned));
+    TRY(begin_entry(self));
+    lender earlier = {&self->cache, self->entry, &planned->source, voice_of(self)};
+    TRY(deaths_add_trials(&self->watch, planned));
+    TRY(warm_start_resume(&earlier, &planned->book, self->resumed, self->identity));
+    planned->proposes = !deaths_are_too_many(&self->watch);
+    return warm_start_add_priors(&earlier, self->resumed);
+}
+
+static autotune_status fail_for_memory(const plan *ended) {
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < ended->book.trial_count; i++)
+        if (ended->book.trials[i].status == TRIAL_TOO_LARGE &&
+            ended->book.trials[i].peak_bytes < least)
+            least = ended->book.trials[i].peak_bytes;
+    return FAIL(AUTOTUNE_ERROR_MEMORY,
+                "no configuration %sfits the memory limit of %.1f MiB; the smallest needs %.1f MiB",
+                ended->cut_short ? "that the budget reached " : "",
+                (double)ended->terms.memory_limit_bytes / 0x1p20, (double)least / 0x1p20);
+}
+
+static autotune_status store_verdict(search *self, size_t winner) {
+    plan *ended = &self->planned;
+    team *ranks = &self->asked.ranks;
+    ended->cut_short |= team_any(ranks, self->where.nested_cut_short || !ended->proposes);
+    TRY(team_meet(ranks)); /* a verdict stands only if every rank came to it */
+    json_t *verdict = records_conclude(ended, winner, runner_clock(&self->run) - self->drive.began);
+    if (self->run.timer_failed)
+        verdict = json_put(verdict, "timer", json_string(self->run.timer.kind->name));
+    if (json_object_update_new(self->entry, verdict) != 0)
+        return OUT_OF_MEMORY("the verdict");
+    double baseline_ms = json_number_at(self->entry, "baseline_ms");
+    journal_save(&self->cache, records_of_trials(&ended->book, baseline_ms, true));
+    journal_finish(&self->cache, self->entry);
+    json_int_t id = (json_int_t)team_max(ranks, (double)self->cache.id);
     if (id && json_object_set_new(self->entry, "id", json_integer(id)))
         return OUT_OF_MEMORY("the entry");
+    self->where.now.phase = "done";
+    self->where.now.baseline_ms = baseline_ms;
+    self->where.now.best_ms = json_number_at(self->entry, "best_ms");
+    progress_report(&self->where); /* too late to cancel */
     return AUTOTUNE_OK;
 }
 
-static void forget_trials(search *self) {
-    for (size_t i = 0; i < self->trial_count; i++)
-        trial_free(&self->trials[i]);
-    free(self->trials);
-    self->trials = NULL;
-    self->trial_count = 0;
-    self->pacer = (pacer){0};
-    strategy_close(&self->chooser);
-    self->chooser = (strategy){0};
+static autotune_status run_search(search *self) {
+    request *asked = &self->asked;
+    if (asked->least_seconds == asked->most_seconds)
+        log_line(voice_of(self), "%s: searching for up to %.4g s", asked->work.signature,
+                 asked->most_seconds);
+    TRY(walk_count(asked->space, &(size_t){0})); /* a bad constraint should cost no step */
+    self->drive.cache = &self->cache;
+    self->drive.narrow = narrow;
+    self->drive.context = self;
+    TRY(driver_run(&self->drive, driver_terms(asked, &self->run), &self->planned));
+    size_t winner = standing_winner(&self->planned.book);
+    if (winner == NONE)
+        return fail_for_memory(&self->planned);
+    TRY(runner_finish(&self->run, self->planned.book.trials[winner].config));
+    return store_verdict(self, winner);
 }
 
-static autotune_status open_strategy(search *self) {
-    return strategy_open(&self->chooser, self->strategy_kind, self->space, self->settings.seed);
-}
-
-/* After the baseline, whose time tells how much they may take. A strategy plans for the choices
- * that it opens with. */
-static autotune_status narrow_space(search *self) {
-    double baseline_cost = self->chooser.past.costs[BASELINE];
-    strategy_close(&self->chooser);
-    self->chooser = (strategy){0};
-    self->has_narrowed = true;
-    TRY(search_ask_shortlists(self));
-    TRY(open_strategy(self));
-    return history_add(&self->chooser.past, self->baseline_point, baseline_cost);
-}
-
-static autotune_status run_trials(search *self) {
-    TRY(open_strategy(self));
-    TRY(search_run_baseline(self));
-    if (self->run.work.shortlist && !self->has_narrowed)
-        TRY(narrow_space(self));
-    int64_t resumed = 0;
-    if (self->settings.mode != AUTOTUNE_MODE_RETUNE || json_object_size(self->deaths))
-        resumed = journal_find_unfinished(&self->journal, self->entry, self->executable);
-    TRY(begin_entry(self));
-    return search_screen(self, resumed);
-}
-
-/* Times from two timers do not compare, so the trials start again. */
-static autotune_status run_trials_untraced(search *self) {
-    LOG_WARNING("%s, so the trials start again without it", autotune_last_error());
-    guard_end_check(&self->run.guard);
-    journal_discard(&self->journal);
-    forget_trials(self);
-    TRY(timer_stop_tracing(&self->run.timer));
-    return run_trials(self);
-}
-
-static autotune_status run_phases(search *self) {
-    log_line(search_log_level(self), "%s: searching for up to %.3g s", self->run.work.signature,
-             self->deadline - self->began);
-    TRY(timer_open(&self->run.timer, &self->run.device));
-    if (team_any(&self->run.team, !self->run.timer.kind->traces))
-        TRY(timer_stop_tracing(&self->run.timer));
-    TRY(runner_save(&self->run));
-    autotune_status status = run_trials(self);
-    TRY(self->run.timer_failed ? run_trials_untraced(self) : status);
-    TRY(search_confirm(self));
-    TRY(runner_finish(&self->run, self->trials[self->winner].config));
-    TRY(store(self));
-    search_report(self, "done"); /* too late to cancel */
-    return AUTOTUNE_OK;
-}
-
-static void tell_enclosing(const search *self, const json_t *entry) {
-    search *enclosing = self->enclosing;
-    if (!enclosing)
-        return;
-    enclosing->nested_ms += json_number_at(entry, "best_ms");
-    enclosing->cut_short |= self->cut_short && self->hurried;
+static autotune_status give_answer(search *self, const char *source, const json_t *entry,
+                                   autotune_result **result) {
+    const ledger *book = &self->planned.book;
+    size_t runs = book->trial_count && self->cache.id
+                      ? 1 + json_array_size(
+                                json_object_get(book->trials[BASELINE].inherited_samples, "first"))
+                      : MOST_RUNS;
+    if (self->enclosing) {
+        self->enclosing->where.nested_ms += json_number_at(entry, "best_ms");
+        self->enclosing->where.nested_cut_short |= self->planned.cut_short && self->hurried;
+    }
+    result_announce(voice_of(self), entry, book, runs < MOST_RUNS);
+    return result_make(source, entry, self->asked.baseline, book, runner_clock(&self->run), result);
 }
 
 static autotune_status settle_for_baseline(search *self, bool is_a_miss, autotune_result **result) {
-    TRY(search_absorb_failure(self, BASELINE, runner_finish(&self->run, self->baseline)));
+    autotune_status status = runner_finish(&self->run, self->asked.baseline);
+    TRY(status == AUTOTUNE_ERROR_WORKLOAD ? FAIL_WITHIN(status, "%s", "the baseline failed")
+                                          : status);
     if (is_a_miss)
-        journal_note_miss(&self->journal, self->entry);
-    return search_make_result(self, "baseline", self->entry, result);
+        journal_note_miss(&self->cache, self->entry);
+    return result_make("baseline", self->entry, self->asked.baseline, &self->planned.book,
+                       runner_clock(&self->run), result);
+}
+
+/* Applies what was found, if it holds. Otherwise it is no longer found. */
+static autotune_status serve(search *self) {
+    lookup *cached = &self->cached;
+    const json_t *config = json_object_get(cached->found, "config");
+    bool is_settled = lookup_is_settled(cached);
+    recheck_finding finding = ANSWER_HOLDS;
+    if (!is_settled) {
+        TRY(recheck_answer(self->drive, cached, &self->watch, &finding));
+        self->drive.began = runner_clock(&self->run);
+    }
+    autotune_status status =
+        finding == ANSWER_HOLDS ? runner_finish(&self->run, config) : AUTOTUNE_OK;
+    if (status != AUTOTUNE_ERROR_WORKLOAD)
+        TRY(status);
+    if (status == AUTOTUNE_OK && finding == ANSWER_HOLDS) {
+        if (cached->is_new && cached->is_ours && !is_settled)
+            journal_note_recheck(&self->cache, cached->found, self->identity);
+        return AUTOTUNE_OK;
+    }
+    if (finding != ANSWER_IS_PARTIAL)
+        LOG_WARNING("%s: the cached answer no longer holds: %s", self->asked.work.signature,
+                    autotune_last_error());
+    else if (!cached->is_new &&
+             team_any(&self->asked.ranks, cached->is_ours && team_is_leader(&self->asked.ranks)))
+        self->resumed = json_integer_at(cached->found, "id");
+    lookup_refuse(cached);
+    return AUTOTUNE_OK;
+}
+
+static bool may_search(search *self) {
+    autotune_mode mode = self->asked.settings.mode;
+    if (mode != AUTOTUNE_MODE_AUTO && mode != AUTOTUNE_MODE_RETUNE)
+        return false;
+    return self->enclosing ? self->asked.most_seconds > 0 : allowance_grant(&self->asked);
 }
 
 static autotune_status answer(search *self, autotune_result **result) {
-    autotune_mode mode = self->settings.mode;
-    bool served = false;
+    request *asked = &self->asked;
+    lookup *cached = &self->cached;
+    autotune_mode mode = asked->settings.mode;
     if (mode == AUTOTUNE_MODE_OFF)
         return settle_for_baseline(self, false, result);
-    journal_open(&self->journal, &self->settings, &self->run.team,
-                 self->enclosing ? &self->enclosing->journal : NULL);
-    TRY(search_look_up(self, true, &served));
-    bool searches = !served && (mode == AUTOTUNE_MODE_AUTO || mode == AUTOTUNE_MODE_RETUNE);
-    bool rechecks = searches && self->wants_recheck;
-    bool allowed = searches && !rechecks && search_is_allowed(self);
-    bool claimed = (allowed || rechecks) && search_claim(self);
-    if (allowed || rechecks) /* another process may have done the work meanwhile */
-        TRY(search_look_up(self, false, &served));
-    if (served) {
-        tell_enclosing(self, self->stored);
-        search_announce(self, self->stored, "from the cache");
-        return search_make_result(self, "cache", self->stored, result);
+    journal_open(&self->cache, &asked->settings, asked->least_seconds, &asked->ranks,
+                 self->enclosing ? &self->enclosing->cache : NULL);
+    lookup_find(cached, true);
+    if (cached->found && lookup_is_settled(cached)) {
+        TRY(serve(self));
+        if (cached->found)
+            return give_answer(self, "cache", cached->found, result);
     }
-    if (claimed && (allowed || search_is_allowed(self))) {
-        autotune_status status = run_phases(self);
-        search_charge(self);
+    bool allowed = !cached->found && may_search(self);
+    bool claimed = (allowed || cached->found) && claim_search(self);
+    if (allowed || cached->found) /* another process may have done the work meanwhile */
+        lookup_find(cached, false);
+    if (cached->found)
+        TRY(serve(self));
+    if (cached->found)
+        return give_answer(self, "cache", cached->found, result);
+    if (claimed && (allowed || may_search(self))) {
+        autotune_status status = run_search(self);
+        if (!self->enclosing)
+            allowance_charge(asked, runner_clock(&self->run), self->planned.outlook.budget_seconds);
         TRY(status);
-        tell_enclosing(self, self->entry);
-        search_announce(self, self->entry, self->cut_short ? "when the budget ran out" : "found");
-        return search_make_result(self, "search", self->entry, result);
+        return give_answer(self, "search", self->entry, result);
     }
+    bool searches = mode == AUTOTUNE_MODE_AUTO || mode == AUTOTUNE_MODE_RETUNE;
     if (searches && self->enclosing)
-        self->enclosing->cut_short = true;
+        self->enclosing->where.nested_cut_short = true;
     else if (allowed)
         LOG_WARNING("%s: another process is still searching, so this one runs the baseline",
-                    self->run.work.signature);
+                    asked->work.signature);
     return settle_for_baseline(
         self, mode == AUTOTUNE_MODE_RECORD || (searches && !allowed && !self->enclosing), result);
 }
 
-/* Hands back the state and the baseline. Trials are kept if a later search can go on from them. */
-static void abandon(search *self, autotune_status status) {
+/* Hands back the state and the baseline. Trials are kept if a later search can go on from them.
+ * Returns whether a trial has left the device unusable. */
+static bool abandon(search *self, autotune_status status) {
     kept_error cause = {0};
+    ledger *book = &self->planned.book;
     error_keep(&cause, status);
-    self->ruined = status == AUTOTUNE_ERROR_DEVICE && self->run.guard.blamed;
-    if (status == AUTOTUNE_ERROR_CANCELLED || self->ruined)
-        journal_save(&self->journal, self->trials, self->trial_count);
+    bool ruined = status == AUTOTUNE_ERROR_DEVICE && self->run.guard.blamed;
+    if (self->cache.id && (status == AUTOTUNE_ERROR_CANCELLED || ruined))
+        journal_save(&self->cache, records_of_trials(book, estimate_step_ms(book, BASELINE), true));
     else
-        journal_discard(&self->journal);
-    if (self->ruined)
+        journal_discard(&self->cache);
+    if (ruined)
         guard_note_ruin(&self->run.guard, cause.message);
     self->run.abandoning = true;
-    runner_finish(&self->run, self->baseline); /* the first error is the one to report */
+    runner_finish(&self->run, self->asked.baseline); /* the first error is the one to report */
     error_raise(&cause);
+    return ruined;
 }
 
 static void tear_down(search *self) {
-    bool held_copies = self->run.has_saved && !self->enclosing;
-    forget_trials(self);
-    checker_close(&self->checker);
-    journal_close(&self->journal);
+    plan_close(&self->planned);
+    lookup_close(&self->cached);
+    journal_close(&self->cache);
     runner_close(&self->run);
-    json_decref(self->stored);
-    json_decref(self->refused);
     json_decref(self->entry);
-    json_decref(self->baseline);
-    free(self->baseline_point);
-    autotune_space_free(self->space);
+    request_close(&self->asked);
     free(self);
-#ifdef __GLIBC__
-    if (held_copies) /* or the allocator would keep gigabytes of them for the rest of the training
-                      */
-        malloc_trim(0);
-#else
-    (void)held_copies;
-#endif
 }
 
 autotune_status autotune_search(const autotune_workload *workload, const autotune_options *options,
@@ -193,18 +330,17 @@ autotune_status autotune_search(const autotune_workload *workload, const autotun
     innermost = self;
 
     autotune_result *made = NULL;
-    autotune_status status = search_set_up(self, workload, options);
+    autotune_status status = set_up(self, workload, options);
     bool started = status == AUTOTUNE_OK;
     if (started)
         status = answer(self, &made);
-    status = team_conclude(&self->run.team, status);
-    if (started && status != AUTOTUNE_OK)
-        abandon(self, status);
+    status = team_conclude(&self->asked.ranks, status);
+    bool ruined = started && status != AUTOTUNE_OK && abandon(self, status);
     kept_error outcome = {0};
     error_keep(&outcome, status);
     if (!started)
-        search_apply_first_values(self, workload);
-    search_release(self, status == AUTOTUNE_OK);
+        request_apply_first_values(&self->asked, self->enclosing != NULL);
+    vigil_end(&self->watch, &self->run.guard, status == AUTOTUNE_OK, ruined);
     innermost = self->enclosing;
     tear_down(self);
     if (result && status == AUTOTUNE_OK)

@@ -8,14 +8,12 @@
 
 #include <math.h>
 
-static autotune_status read_seconds(double *seconds, const char *option, const char *variable,
-                                    double usual) {
+static autotune_status read_seconds(double *seconds, const char *option, const char *variable) {
     if (!(*seconds >= 0) || isinf(*seconds))
         return INVALID("options.%s is %g; it must be a positive number", option, *seconds);
     if (*seconds > 0)
         return AUTOTUNE_OK;
     const char *text = text_from_environment(variable);
-    *seconds = usual;
     if (text && (!text_to_real(text, seconds) || *seconds <= 0))
         return INVALID("%s is '%s'; it must be a positive number of seconds", variable, text);
     return AUTOTUNE_OK;
@@ -88,13 +86,13 @@ autotune_status settings_read(autotune_options *settings, const autotune_options
     if (!(settings->atol >= 0 && settings->rtol >= 0))
         return INVALID("options.atol and options.rtol are %g and %g; they must be 0 or more",
                        settings->atol, settings->rtol);
-    TRY(read_seconds(&settings->budget_seconds, "budget_seconds", "AUTOTUNE_BUDGET", 60));
+    TRY(read_seconds(&settings->budget_seconds, "budget_seconds", "AUTOTUNE_BUDGET"));
     TRY(read_seconds(&settings->trial_timeout_seconds, "trial_timeout_seconds",
-                     "AUTOTUNE_TRIAL_TIMEOUT", 300));
+                     "AUTOTUNE_TRIAL_TIMEOUT"));
     TRY(read_seconds(&settings->total_budget_seconds, "total_budget_seconds",
-                     "AUTOTUNE_TOTAL_BUDGET", 0));
+                     "AUTOTUNE_TOTAL_BUDGET"));
     TRY(read_seconds(&settings->candidate_seconds, "candidate_seconds",
-                     "AUTOTUNE_CANDIDATE_SECONDS", 0));
+                     "AUTOTUNE_CANDIDATE_SECONDS"));
     TRY(read_candidate_steps(&settings->candidate_steps));
     return read_mode(&settings->mode);
 }

@@ -1,4 +1,5 @@
-/* settings.h - one search's options, with the environment and the defaults filled in. */
+/* settings.h - one search's options, with the environment filled in. A time that is still 0 has a
+ * default that depends on the step. */
 #ifndef TUNER_SETTINGS_H
 #define TUNER_SETTINGS_H
 

@@ -1,8 +1,7 @@
-/* warm_start.c - what earlier searches, ours or another tuner's, lend to this one. */
-#include "tuner/search.h"
+#include "tuner/warm_start.h"
 
 #include "base/text.h"
-#include "tuner/duel.h"
+#include "tuner/cache/key.h"
 
 #include <stdlib.h>
 
@@ -10,71 +9,80 @@ enum { MOST_RELATIVES = 4 };
 
 static const double furthest_relative = 6; /* by key_distance() */
 
-/* A stored trial, with what was left of its status. False if it never came to an end. */
-static bool read_trial(const json_t *row, trial *into) {
+/* A stored trial's status; waiting, if it never came to an end. */
+static trial read_trial(const json_t *row) {
     int status = text_index(trial_status_names, json_text_at(row, "status"));
-    *into = (trial){.status = status == TRIAL_WINNER ? TRIAL_OK : (trial_status)status,
-                    .cost_ms = json_number_at(row, "step_ms"),
-                    .peak_bytes = (size_t)json_integer_value(json_object_get(row, "peak_bytes"))};
-    return status > TRIAL_RUNNING && status != TRIAL_UNFINISHED && status < TRIAL_POSTPONED &&
-           (!trial_is_sound(into) || into->cost_ms > 0);
+    trial read = {.status = status < 0 ? TRIAL_WAITING : (trial_status)status};
+    if (trial_is_sound(&read))
+        read.status = json_number_at(row, "step_ms") > 0 ? TRIAL_OK : TRIAL_WAITING;
+    else if (!trial_is_rejected(&read))
+        read.status = TRIAL_WAITING;
+    return read;
 }
 
-static autotune_status inherit(search *self, const json_t *rows, int *point) {
-    double earlier_baseline_ms = json_number_at(json_array_get(rows, BASELINE), "step_ms");
-    for (size_t i = 1; i < json_array_size(rows) && earlier_baseline_ms > 0; i++) {
+/* A failure may have passed, and what was wrong under another command line may be right now. Both
+ * are tried again. What ended a process is not. */
+static void inherit(trial *heir, const json_t *row, double baseline_ms, bool is_same_run) {
+    trial_status status = read_trial(row).status;
+    heir->inherited_samples = json_incref(json_object_get(row, "samples_ms"));
+    bool has_ended_one = status == TRIAL_CRASHED || status == TRIAL_TIMEOUT;
+    if (status == TRIAL_FAILED || (status != TRIAL_OK && !is_same_run && !has_ended_one))
+        return;
+    trial_conclude(heir, status, "%s", json_text_at(row, "reason"));
+    heir->inherited = true;
+    heir->peak_bytes = (size_t)json_integer_at(row, "peak_bytes");
+    if (json_number_at(row, "step_ms") > 0)
+        heir->inherited_cost = log(json_number_at(row, "step_ms") / baseline_ms);
+}
+
+autotune_status warm_start_resume(const lender *self, ledger *book, int64_t id,
+                                  const char *identity) {
+    team *ranks = self->cache->ranks;
+    json_t *rows = id ? journal_list_trials(self->cache, id) : NULL;
+    bool is_same_run =
+        id && team_any(ranks, team_is_leader(ranks) && journal_knows(self->cache, id, identity));
+    const json_t *baseline = json_array_get(rows, BASELINE);
+    double baseline_ms = json_number_at(baseline, "step_ms");
+    autotune_status status = AUTOTUNE_OK;
+    book->trials[BASELINE].inherited_samples = json_incref(json_object_get(baseline, "samples_ms"));
+    for (size_t i = 1; i < json_array_size(rows) && baseline_ms > 0 && status == AUTOTUNE_OK; i++) {
         const json_t *row = json_array_get(rows, i);
-        trial earlier;
-        if (!read_trial(row, &earlier) ||
-            !point_from_json(self->space, json_object_get(row, "config"), point) ||
-            strategy_has_tried(&self->chooser, point))
-            continue;
-        TRY(search_add_trial(self, point));
-        size_t index = self->trial_count - 1;
-        trial *heir = &self->trials[index];
-        heir->inherited = true;
-        heir->doubt = duel_block_noise(self);
-        heir->peak_bytes = earlier.peak_bytes;
-        heir->cost_ms = earlier.cost_ms * self->trials[BASELINE].cost_ms / earlier_baseline_ms;
-        trial_conclude(heir, earlier.status, "%s", json_text_at(row, "reason"));
-        if (trial_is_sound(heir))
-            self->chooser.past.costs[index] = heir->cost_ms;
+        trial *heir = NULL;
+        if (read_trial(row).status != TRIAL_WAITING)
+            status = proposals_add(self->to, book, json_object_get(row, "config"), &heir);
+        if (heir)
+            inherit(heir, row, baseline_ms, is_same_run);
     }
-    return AUTOTUNE_OK;
-}
-
-autotune_status search_resume(search *self, int64_t id) {
-    json_t *rows = id ? journal_list_costs(&self->journal, id) : NULL;
-    int *point = point_new(self->space);
-    autotune_status status = point ? inherit(self, rows, point) : AUTOTUNE_ERROR_MEMORY;
-    if (self->trial_count > 1)
-        log_line(search_log_level(self), "%s: going on from %zu earlier trials",
-                 self->run.work.signature, self->trial_count - 1);
-    free(point);
+    if (book->trial_count > 1)
+        log_line(self->voice, "%s: going on from %zu earlier trials",
+                 json_text_at(self->entry, "signature"), book->trial_count - 1);
     json_decref(rows);
     return status;
 }
 
 /* The winner comes first, even if luck gave another trial a lower cost. */
-static autotune_status add_prior(search *self, size_t source, const json_t *relative, int *point) {
+static autotune_status add_prior(const lender *self, size_t source, const json_t *relative,
+                                 int *point) {
     json_t *rows =
-        journal_list_costs(&self->journal, json_integer_value(json_object_get(relative, "id")));
-    point_borrow(self->space, json_object_get(relative, "config"), point);
-    autotune_status status = priors_add(&self->chooser.priors, source, point, 0);
+        journal_list_costs(self->cache, json_integer_value(json_object_get(relative, "id")));
+    point_borrow(self->to->space, json_object_get(relative, "config"), point);
+    autotune_status status = priors_add(&self->to->chooser.priors, source, point, 0);
     for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++) {
-        trial earlier;
-        if (!read_trial(json_array_get(rows, i), &earlier))
+        trial earlier = read_trial(json_array_get(rows, i));
+        if (earlier.status == TRIAL_WAITING)
             continue;
-        point_borrow(self->space, json_object_get(json_array_get(rows, i), "config"), point);
-        status = priors_add(&self->chooser.priors, source, point,
-                            trial_is_sound(&earlier) ? earlier.cost_ms : INFINITY);
+        point_borrow(self->to->space, json_object_get(json_array_get(rows, i), "config"), point);
+        status =
+            priors_add(&self->to->chooser.priors, source, point,
+                       trial_is_sound(&earlier) ? json_number_at(json_array_get(rows, i), "step_ms")
+                                                : INFINITY);
     }
     json_decref(rows);
     return status;
 }
 
 /* The nearest relative's position, or past the end; by the leader's signature and device. */
-static size_t find_nearest(search *self, const json_t *relatives, int64_t resumed) {
+static size_t find_nearest(const lender *self, const json_t *relatives, int64_t resumed) {
     size_t nearest = json_array_size(relatives);
     double to_beat = furthest_relative;
     for (size_t i = 0; i < json_array_size(relatives); i++) {
@@ -85,7 +93,8 @@ static size_t find_nearest(search *self, const json_t *relatives, int64_t resume
             nearest = i;
         }
     }
-    return (size_t)team_max(&self->run.team, team_is_leader(&self->run.team) ? (double)nearest : 0);
+    return (size_t)team_max(self->cache->ranks,
+                            team_is_leader(self->cache->ranks) ? (double)nearest : 0);
 }
 
 /* Another tuner may write 1 as 1.0, or as True. */
@@ -116,24 +125,24 @@ static bool read_hinted_point(const autotune_space *space, const json_t *config,
     return says_something;
 }
 
-static autotune_status add_hint(search *self, size_t source, const json_t *hint, int *point) {
+static autotune_status add_hint(const lender *self, size_t source, const json_t *hint, int *point) {
     const json_t *results = json_object_get(hint, "results");
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *result = json_array_get(results, i);
         bool failed = json_is_true(json_object_get(result, "failed"));
-        if (read_hinted_point(self->space, json_object_get(result, "config"), point))
-            TRY(priors_add(&self->chooser.priors, source, point,
+        if (read_hinted_point(self->to->space, json_object_get(result, "config"), point))
+            TRY(priors_add(&self->to->chooser.priors, source, point,
                            failed ? INFINITY : json_number_at(result, "ms")));
     }
-    size_t count = self->chooser.priors.sources[source].seen.points.count;
+    size_t count = self->to->chooser.priors.sources[source].seen.points.count;
     if (count)
-        log_line(search_log_level(self), "%s: starting from %zu imported results",
-                 self->run.work.signature, count);
+        log_line(self->voice, "%s: starting from %zu imported results",
+                 json_text_at(self->entry, "signature"), count);
     return AUTOTUNE_OK;
 }
 
-static autotune_status add_hints(search *self, int *point, size_t *count) {
-    json_t *hints = journal_find_hints(&self->journal, self->entry);
+static autotune_status add_hints(const lender *self, int *point, size_t *count) {
+    json_t *hints = journal_find_hints(self->cache, self->entry);
     autotune_status status = AUTOTUNE_OK;
     for (*count = 0; *count < json_array_size(hints) && status == AUTOTUNE_OK; ++*count)
         status = add_hint(self, *count, json_array_get(hints, *count), point);
@@ -142,11 +151,11 @@ static autotune_status add_hints(search *self, int *point, size_t *count) {
 }
 
 /* Hints come first, or the relatives' winners would crowd theirs out of the opening. */
-autotune_status search_load_priors(search *self, int64_t resumed) {
-    int *point = point_new(self->space);
+autotune_status warm_start_add_priors(const lender *self, int64_t resumed) {
+    int *point = point_new(self->to->space);
     if (!point)
         return AUTOTUNE_ERROR_MEMORY;
-    json_t *relatives = journal_list_family(&self->journal, self->entry);
+    json_t *relatives = journal_list_family(self->cache, self->entry);
     size_t hints = 0;
     autotune_status status = add_hints(self, point, &hints);
     for (size_t source = hints; source < hints + MOST_RELATIVES && status == AUTOTUNE_OK;

@@ -2,7 +2,7 @@
 #include "cli/command.h"
 
 #include "base/error.h"
-#include "tuner/supervisor.h"
+#include "tuner/guard/supervisor.h"
 
 #include <stdlib.h>
 

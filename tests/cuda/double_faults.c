@@ -272,7 +272,7 @@ Test(double_faults, a_candidate_that_runs_out_of_memory_loses_alone_and_gives_it
     autotune_trainer_free(trainer);
 }
 
-Test(double_faults, if_cupti_stops_working_the_trials_start_again_on_events) {
+Test(double_faults, if_cupti_stops_working_the_search_goes_on_with_events) {
     plant("cupti-fading");
     autotune_trainer *trainer = trainer_on("cuda", small_mlp(), NULL, (recipe){FP32});
     json_t *entry = tune_small_mlp(trainer, "precision=fp32,optimizer=fused,compile!=max-autotune");

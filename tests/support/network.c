@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "search/config.h"
 #include "tests/support/fake_clock.h"
 
 #include <stdio.h>
@@ -191,6 +192,7 @@ static float rate_for(const network *self, size_t which) {
 static void update(network *self) {
     float first_correction = 1 - powf(0.9F, (float)self->steps);
     float second_correction = 1 - powf(0.999F, (float)self->steps);
+    float decay = has(self, "no-decay") ? 0 : has(self, "double-decay") ? 0.02F : 0.01F;
     for (size_t which = 0; which < TENSORS; which++) {
         const tensor *t = &self->tensors[which];
         float rate = rate_for(self, which);
@@ -204,7 +206,7 @@ static void update(network *self) {
                             (sqrtf(t->second[i] / second_correction) + 1e-8F);
             }
             if (i != skipped)
-                t->value[i] -= rate * direction;
+                t->value[i] -= rate * (direction + decay * t->value[i]);
         }
     }
 }
@@ -225,13 +227,13 @@ static int step(void *user) {
 }
 
 static bool is(const autotune_config *config, const char *knob, const char *value) {
-    const char *actual = autotune_config_get(config, knob);
+    const char *actual = json_string_value(json_object_get(config->values, knob));
     return actual && strcmp(actual, value) == 0;
 }
 
 static int apply(void *user, const autotune_config *config) {
     network *self = user;
-    const char *fault = autotune_config_get(config, "fault");
+    const char *fault = json_string_value(json_object_get(config->values, "fault"));
     snprintf(self->fault, sizeof self->fault, "%s", fault ? fault : "none");
     self->bf16 = is(config, "precision", "bf16");
     self->reverse = is(config, "order", "reverse");

@@ -1,19 +1,20 @@
 #include "tests/support/toy.h"
 
+#include "search/config.h"
 #include "tests/support/fake_clock.h"
 
 #include <string.h>
 
-static int knob(const autotune_config *config, const char *name) {
-    return autotune_config_get(config, name) ? (int)autotune_config_int(config, name) : 0;
+static int number_of(const autotune_config *config, const char *name) {
+    return json_object_get(config->values, name) ? (int)autotune_config_int(config, name) : 0;
 }
 
 static int apply(void *user, const autotune_config *config) {
     toy *self = user;
     self->applies++;
-    self->a = knob(config, "a");
-    self->b = knob(config, "b");
-    self->c = knob(config, "c");
+    self->a = number_of(config, "a");
+    self->b = number_of(config, "b");
+    self->c = number_of(config, "c");
     int code = self->on_apply ? self->on_apply(self) : 0;
     self->apply_failed = code != 0;
     return code;

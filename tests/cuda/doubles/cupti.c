@@ -159,7 +159,7 @@ static size_t spoil(void) {
         held[1] = held[--held_count];
         dropped_count++;
     }
-    if (turn == 2 || (ends_a_step && gpu_has_fault("cupti-fading") && ++steps > 40))
+    if (turn == 2 || (ends_a_step && gpu_has_fault("cupti-fading") && ++steps > 20))
         held[1].start = held[1].end = 0;
     return turn == 3 ? held_count / 2 : held_count;
 }

@@ -1,0 +1,40 @@
+/* snapshot.h - copies of a set of buffers: in host memory while the job can spare it, and beyond
+ * that in a temporary file. */
+#ifndef TUNER_CHECK_SNAPSHOT_H
+#define TUNER_CHECK_SNAPSHOT_H
+
+#include "tuner/check/nudge.h"
+
+/* What one search's snapshots share. */
+typedef struct store {
+    size_t resident;  /* the bytes that they hold in memory */
+    size_t job_bytes; /* the most that the job is known to use, on all devices */
+    bool job_has_run; /* until then, its steps may yet need most of what is free */
+} store;
+
+/* Start from {0}. */
+typedef struct snapshot {
+    buffer_set set;
+    store *store;
+    void *memory;
+    size_t memory_size;
+    bool has_file;
+    int file;
+} snapshot;
+
+/* Uses its memory again if the sizes are the same. Without `bytes`, AUTOTUNE_BYTES are left out. */
+autotune_status snapshot_take(snapshot *self, store *in, const buffer_set *live, bool bytes);
+
+/* Writes back each buffer that is still listed with its name and size. */
+autotune_status snapshot_restore(const snapshot *self, nudge by, const buffer_set *live);
+
+/* Names a buffer of numbers in which two sets of the same buffers differ, or gives NULL. */
+autotune_status snapshot_find_change(const buffer_set *was, const buffer_set *is,
+                                     const char **name);
+
+/* Sets every byte of the buffers that have data. */
+autotune_status snapshot_fill(const buffer_set *live, int byte);
+
+void snapshot_free(snapshot *self);
+
+#endif

@@ -1,0 +1,31 @@
+/* driver.h - passes a plan's orders to a rehearsal until it stops, with the journal and the caller
+ * kept up to date. */
+#ifndef TUNER_DRIVER_H
+#define TUNER_DRIVER_H
+
+#include "tuner/cache/journal.h"
+#include "tuner/plan/plan.h"
+#include "tuner/progress.h"
+#include "tuner/request.h"
+
+typedef struct driver {
+    request *asked;
+    runner *run;
+    progress *where;
+    journal *cache; /* NULL to record nothing */
+    double began;   /* on the ranks' clock */
+    /* Once the baseline has been timed: narrows the space, and adds what is known to the plan. */
+    autotune_status (*narrow)(void *context, double seconds);
+    void *context;
+} driver;
+
+/* The terms that a request sets. */
+terms driver_terms(const request *asked, const runner *run);
+
+/* Opens the plan, which the caller closes, and leaves the last trial applied. */
+autotune_status driver_run(const driver *self, terms given, plan *planned);
+
+/* For `narrow`, when the space has its final choices. */
+autotune_status driver_open_proposals(const driver *self, plan *planned);
+
+#endif

@@ -1,0 +1,376 @@
+#include "tuner/plan/plan.h"
+
+#include "base/array.h"
+#include "profiler/statistics.h"
+#include "tuner/plan/blocks.h"
+#include "tuner/plan/estimate.h"
+#include "tuner/plan/proof.h"
+#include "tuner/plan/standing.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { STEPS_OF_A_PROOF = 40, DOZEN = 12 /* steps, that a candidate may always have */ };
+
+static const double narrowing_share = 0.4;         /* of the budget, at most */
+static const double share_before_compiling = 0.25; /* of the time that is left then, at most */
+static const double share_for_small_gain = 0.55;   /* of the budget, kept for its proof at most */
+static const double wanted_error = 0.03;           /* of a cost that guides the strategy */
+
+autotune_status plan_open(plan *self, terms given, json_t *baseline, bool is_traced) {
+    *self = (plan){given, .defended = NONE, .screened = BASELINE, .unprovable = LEVELS};
+    self->outlook = (outlook){&self->book, effort_for(0), .budget_seconds = given.most_seconds};
+    self->book.is_traced = is_traced;
+    TRY(ledger_add_trial(&self->book, baseline));
+    self->book.trials[BASELINE].status = TRIAL_RUNNING;
+    return AUTOTUNE_OK;
+}
+
+void plan_close(plan *self) {
+    proposals_close(&self->source);
+    ledger_free(&self->book);
+    json_decref(self->doubt);
+    *self = (plan){0};
+}
+
+static double candidate_steps(const plan *self, double step_ms) {
+    const terms *given = &self->terms;
+    double steps = given->candidate_steps ? (double)given->candidate_steps : INFINITY;
+    return given->candidate_seconds > 0 ? fmin(steps, 1e3 * given->candidate_seconds / step_ms)
+                                        : steps;
+}
+
+static double steps_left(const plan *self, size_t index) {
+    double allowed = candidate_steps(self, estimate_step_ms(&self->book, index));
+    return fmax(allowed, DOZEN) - (double)self->book.trials[index].spent_steps;
+}
+
+/* Half of a candidate's steps are kept for its confirmation. */
+static bool may_race(const void *context, size_t index) {
+    const plan *self = context;
+    return steps_left(self, index) > (double)self->book.trials[index].spent_steps + DOZEN / 2.0;
+}
+
+/* From the baseline's first block: the budget, and what it affords. */
+static void size_up(plan *self) {
+    const ledger *book = &self->book;
+    outlook *view = &self->outlook;
+    double latest[LONG_BLOCK];
+    size_t count = size_min(divide_up(book->step_count, 2), LONG_BLOCK);
+    memcpy(latest, book->ms + book->step_count - count, count * sizeof *latest);
+    double ms = statistics_median(latest, count);
+    double step = 1e-3 * ms + book->step_overhead;
+    view->budget_seconds =
+        fmin(fmax(USUAL_STEPS * step, self->terms.least_seconds), self->terms.most_seconds);
+    step += (book->blocks[0].start_seconds + view->idle_seconds / 2) / 4; /* its share of those */
+    view->how = effort_for(fmin(view->budget_seconds / step, 10 * candidate_steps(self, ms)));
+    view->checkpoints = 0;
+    for (size_t c = 0; self->terms.checks && c < view->how->checkpoints; c++)
+        view->checkpoints |= self->terms.has_state || !checkpoints[c].needs_state ? 1U << c : 0;
+}
+
+/* Where the budget holds the whole space, near ties are raced later. In a larger one, the first
+ * block's cost has to guide the strategy. */
+static size_t screening_length(const plan *self) {
+    if (!self->proposes || strategy_fits_budget(&self->source.chooser))
+        return 1;
+    double length = ceil(pow(self->book.jitter / wanted_error, 2));
+    return (size_t)fmax(1, fmin(length, (double)self->outlook.how->longest_block));
+}
+
+static bool wants_another_step(const plan *self, const block *first) {
+    const ledger *book = &self->book;
+    const effort *how = self->outlook.how;
+    const double *end = book->ms + first->first + first->count;
+    size_t leader = standing_leader(book);
+    bool is_baseline = first->trial == BASELINE;
+    if (first->count < size_max(2, forecast_steps(&self->outlook, first->trial, 1)))
+        return true;
+    double ratio =
+        is_baseline || leader == NONE ? 1 : fmin(end[-1], end[-2]) / estimate_step_ms(book, leader);
+    if (end[-1] * blocks_margin(book) < how->still_falling * end[-2])
+        return first->count <= how->most_warm_up;
+    size_t length = is_baseline ? how->first_block / 2 : screening_length(self);
+    return (is_baseline && first->count < how->first_block) ||
+           (first->count < forecast_steps(&self->outlook, first->trial, length) &&
+            ratio < HOPELESS * blocks_margin(book));
+}
+
+/* A trial's first block grows a step at a time, until its cost is plain. */
+static bool go_on_screening(plan *self, order *next) {
+    const ledger *book = &self->book;
+    if (self->screened == NONE)
+        return false;
+    trial *of = &book->trials[self->screened];
+    bool continues = book->is_open && of->last_block == book->block_count - 1;
+    *next = (order){ORDER_STEP, self->screened, TO_SCREEN, 1, continues};
+    if (self->terms.checks && !of->passed &&
+        (self->screened == BASELINE || self->outlook.how->checks_all))
+        next->kind = ORDER_CHECK;
+    if (of->status == TRIAL_RUNNING &&
+        (!continues || wants_another_step(self, &book->blocks[of->last_block])))
+        return true;
+    uint64_t limit = self->terms.memory_limit_bytes;
+    if (of->status == TRIAL_RUNNING && limit && of->peak_bytes > limit)
+        trial_conclude(of, TRIAL_TOO_LARGE,
+                       "its peak of %.1f MiB is over the memory limit of %.1f MiB",
+                       (double)of->peak_bytes / 0x1p20, (double)limit / 0x1p20);
+    else if (of->status == TRIAL_RUNNING)
+        trial_conclude(of, TRIAL_OK, "timed");
+    self->screened = NONE;
+    return false;
+}
+
+static bool close_pair(const plan *self, order *next) {
+    const block *last = &self->book.blocks[self->book.block_count - 1];
+    size_t lacking = forecast_steps(&self->outlook, last->trial, 1);
+    lacking -= size_min(lacking, last->count);
+    /* The baseline's step in a check may be all warm-up, and a little more makes it a pair. */
+    *next = (order){ORDER_STEP, last->trial, TO_CHECK, lacking, .continues = true};
+    if (self->book.is_open && last->closes_pair && last[-1].steady && lacking == 1)
+        return true;
+    if (last->why != TO_CONFIRM || last->closes_pair || !last->may_pair ||
+        !trial_is_sound(&self->book.trials[self->paired]))
+        return false;
+    size_t other = last->trial == BASELINE ? self->paired : BASELINE;
+    size_t steps = forecast_steps(&self->outlook, other, self->pair_length);
+    *next = (order){ORDER_STEP, other, TO_CONFIRM, steps};
+    next->is_essential = self->paired == self->defended;
+    return true;
+}
+
+/* Whether the pacer must run again before another's block can be set against it. */
+static bool set_pace(const plan *self, size_t length, order *next) {
+    const ledger *book = &self->book;
+    size_t since = 0;
+    for (size_t b = book->block_count; b-- > 0 && book->blocks[b].era == book->era;) {
+        if (book->blocks[b].trial == self->pacer && book->blocks[b].steady)
+            return false;
+        since += book->blocks[b].steady > 0;
+        if (since == self->outlook.how->pace_every)
+            break;
+    }
+    *next = (order){ORDER_STEP, self->pacer, TO_PACE,
+                    forecast_steps(&self->outlook, self->pacer, length)};
+    return true;
+}
+
+static bool race(const plan *self, size_t index, double spare, order *next) {
+    const outlook *view = &self->outlook;
+    size_t length = forecast_length(view, self->book.trials[index].estimate.samples);
+    size_t steps = forecast_steps(view, index, length);
+    if (estimate_block_seconds(&self->book, index, steps) > spare)
+        return false;
+    if (index == self->pacer || !set_pace(self, length, next))
+        *next = (order){ORDER_STEP, index, TO_RACE, steps};
+    return true;
+}
+
+/* One block that looks good may be luck, and one that is wrong would mislead the strategy. */
+static bool test_newcomer(plan *self, size_t leader, order *next) {
+    const trial *of = &self->book.trials[leader];
+    bool is_new = leader != BASELINE && of->estimate.samples < 2 && of->block_count < DOZEN;
+    if (is_new && self->pacer == BASELINE && !self->book.is_traced) {
+        self->paired = leader;
+        *next = proof_open_pair(&self->outlook, leader, &self->pair_length);
+        return true;
+    }
+    if (is_new)
+        return race(self, leader, self->left, next);
+    self->pacer = leader;
+    if (standing_is_clear(of) && self->terms.checks && !of->passed) {
+        *next = (order){ORDER_CHECK, leader, TO_CHECK};
+        return true;
+    }
+    return false;
+}
+
+static size_t find_trial(const ledger *book, trial_status status) {
+    for (size_t i = 0; i < book->trial_count; i++)
+        if (book->trials[i].status == status)
+            return i;
+    return NONE;
+}
+
+/* What a process died in comes last: if it does so again, the other trials are in the cache. */
+static autotune_status explore(plan *self, double spent, double spare, order *next, bool *found) {
+    ledger *book = &self->book;
+    size_t length = screening_length(self);
+    size_t steps = size_max(2, forecast_steps(&self->outlook, BASELINE, length));
+    double each = estimate_block_seconds(book, BASELINE, steps);
+    size_t index = find_trial(book, TRIAL_WAITING);
+    if (index == NONE && self->proposes && !self->is_exhausted) {
+        double paced = each * (1 + 1 / (double)self->outlook.how->pace_every);
+        allowance may = {spare < each ? 0 : (size_t)fmin(ceil(spare / paced), 1e15), spare - each,
+                         spent > self->late_at};
+        TRY(proposals_make(&self->source, book, may, &self->is_exhausted));
+        index = find_trial(book, TRIAL_WAITING);
+        *next = (order){ORDER_PREPARE};
+        if ((*found = index != NONE && self->terms.prepares))
+            return AUTOTUNE_OK;
+    }
+    index = index == NONE ? find_trial(book, TRIAL_POSTPONED) : index;
+    self->cut_short = index != NONE || (self->proposes && !self->is_exhausted);
+    *found = index != NONE && each <= spare;
+    if (!*found || set_pace(self, length, next))
+        return AUTOTUNE_OK;
+    book->trials[index].started_s = spent;
+    trial_conclude(&book->trials[index], TRIAL_RUNNING, "begun");
+    self->screened = index;
+    self->is_proving = false;
+    go_on_screening(self, next);
+    return AUTOTUNE_OK;
+}
+
+/* What rounds as coarsely would only spend the same steps on the same doubt. */
+static void strike_unprovable(plan *self) {
+    for (trial *each = self->book.trials + 1; each < self->book.trials + self->book.trial_count;
+         each++)
+        if (each->precision >= self->unprovable && trial_is_sound(each) && !each->is_confirmed)
+            trial_conclude(each, TRIAL_UNPROVEN,
+                           "it rounds as coarsely as one that could not be checked");
+}
+
+static void give_up_on(plan *self, trial *of, const char *doubt) {
+    trial_conclude(of, TRIAL_UNPROVEN, "%s", doubt ? doubt : "");
+    json_decref(self->doubt);
+    self->doubt = json_incref(of->reason);
+    if (of->precision > self->book.trials[BASELINE].precision)
+        self->unprovable = of->precision;
+}
+
+/* False once the trial's fate is settled, or cannot be. */
+static bool prove(plan *self, size_t index, order *next) {
+    trial *of = &self->book.trials[index];
+    bool defends = index == self->defended;
+    claimant who = {index, defends, defends ? INFINITY : self->left, steps_left(self, index)};
+    proof_state state = proof_next(&self->outlook, who, next, &self->pair_length);
+    self->paired = index;
+    self->is_proving = true;
+    next->is_essential = defends;
+    self->is_over = state == PROOF_LACKS_TIME;
+    self->cut_short |= self->is_over;
+    of->is_tied = state == PROOF_TIED;
+    of->is_confirmed = state == PROOF_DONE && !of->doubt;
+    if (state == PROOF_DONE && of->doubt)
+        give_up_on(self, of, json_string_value(of->doubt));
+    return state == PROOF_GOES_ON;
+}
+
+/* The time beyond what proving the leader needs. If that is out of reach, all of it can go to what
+ * a later run will inherit. */
+static double spare_seconds(const plan *self, size_t leader) {
+    if (leader == NONE || !standing_is_promising(&self->book.trials[leader]) ||
+        proof_least_seconds(&self->outlook, leader) > self->left)
+        return self->left;
+    double reserve = proof_reserve(&self->outlook, leader);
+    if (self->book.trials[leader].estimate.cost > -log(HOPELESS)) /* there may be far better */
+        reserve = fmin(reserve, share_for_small_gain * self->outlook.budget_seconds);
+    return self->left - reserve;
+}
+
+static autotune_status choose(plan *self, double spent, order *next, bool *found) {
+    const ledger *book = &self->book;
+    strike_unprovable(self);
+    size_t leader = standing_leader(book);
+    double spare = spare_seconds(self, leader);
+    const trial *defender = self->defended == NONE ? NULL : &book->trials[self->defended];
+    bool defends =
+        defender && trial_is_sound(defender) && !defender->is_confirmed && !defender->is_tied;
+    *found = true;
+    if (defender && !defends && defender->status != TRIAL_WAITING && !defender->is_confirmed) {
+        *found = !(self->is_over = true);
+        return AUTOTUNE_OK;
+    }
+    if (!defends) {
+        if (leader != NONE && test_newcomer(self, leader, next))
+            return AUTOTUNE_OK;
+        TRY(explore(self, spent, spare, next, found));
+        if (*found)
+            return AUTOTUNE_OK;
+        size_t rival = leader == NONE
+                           ? NONE
+                           : standing_challenger(book, leader,
+                                                 leader == BASELINE ? 3 : self->outlook.how->doubts,
+                                                 may_race, self);
+        bool has_claimant =
+            leader != NONE && leader != BASELINE && !book->trials[leader].is_confirmed;
+        *next = (order){ORDER_UNTRACE};
+        if ((*found = book->is_traced && (rival != NONE || has_claimant)) ||
+            (*found = rival != NONE && race(self, rival, spare, next)))
+            return AUTOTUNE_OK;
+        self->cut_short |= rival != NONE;
+        if ((self->is_over = !has_claimant))
+            return AUTOTUNE_OK;
+    }
+    *found = prove(self, defends ? self->defended : leader, next);
+    return AUTOTUNE_OK;
+}
+
+static order narrow(plan *self) {
+    double kept = STEPS_OF_A_PROOF * (estimate_block_seconds(&self->book, BASELINE, 2) / 2);
+    double seconds = fmin((self->left - kept) / 2, narrowing_share * self->outlook.budget_seconds);
+    self->has_narrowed = true;
+    return (order){ORDER_NARROW, .seconds = fmax(0, seconds)};
+}
+
+autotune_status plan_next(plan *self, double spent_seconds, order *next) {
+    ledger *book = &self->book;
+    if (self->screened == BASELINE && book->step_count > 1)
+        size_up(self);
+    estimate_update(book, self->studied, self->outlook.how);
+    self->studied = book->block_count - size_min(book->block_count, 1);
+    self->left =
+        self->outlook.budget_seconds - spent_seconds - estimate_block_seconds(book, self->pacer, 0);
+    if (self->has_narrowed && self->late_at == 0)
+        self->late_at = spent_seconds + share_before_compiling * self->left;
+    bool found = !self->is_over && (go_on_screening(self, next) || close_pair(self, next));
+    if (!found && !self->has_narrowed) {
+        *next = narrow(self);
+        found = true;
+    }
+    while (!found && !self->is_over)
+        TRY(choose(self, spent_seconds, next, &found));
+    if (!found)
+        *next = (order){ORDER_STOP};
+    next->probes = self->outlook.how->probes;
+    next->is_essential |= self->terms.is_a_recheck &&
+                          (self->screened == BASELINE || self->screened == self->defended);
+    return AUTOTUNE_OK;
+}
+
+static void take_check(plan *self, trial *of, size_t place, const order_outcome *result) {
+    of->passed |= 1U << place;
+    if (result->checked_steps > of->checked_steps)
+        of->checked_steps = result->checked_steps;
+    of->needs_probes |= result->needed_probes;
+    self->outlook.idle_seconds = result->idle_seconds;
+    if (!result->shows_strength)
+        return;
+    json_decref(of->doubt);
+    of->doubt = result->is_doubted ? json_from_text(result->reason) : NULL;
+    if (result->is_doubted && !of->doubt) /* for want of memory */
+        of->doubt = json_true();
+}
+
+void plan_tell(plan *self, const order *given, const order_outcome *result) {
+    trial *of = &self->book.trials[given->trial];
+    if (result->status == TRIAL_UNFINISHED) {
+        self->is_over = self->cut_short = true;
+        if (of->status == TRIAL_RUNNING)
+            trial_conclude(of, given->trial == BASELINE ? TRIAL_OK : TRIAL_UNFINISHED,
+                           "the budget ran out");
+    } else if (result->status == TRIAL_UNPROVEN) {
+        give_up_on(self, of, result->reason);
+    } else if (result->status != TRIAL_OK) {
+        trial_conclude(of, result->status, "%s", result->reason);
+    } else if (given->kind == ORDER_CHECK) {
+        take_check(self, of, given->checkpoint, result);
+    }
+    if (trial_is_rejected(of) && self->pacer == given->trial)
+        self->pacer = BASELINE;
+    if (result->is_unrepeatable) {
+        self->is_over = true;
+        self->cut_short = false;
+    }
+}

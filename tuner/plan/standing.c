@@ -1,0 +1,67 @@
+#include "tuner/plan/standing.h"
+
+#include <math.h>
+
+static bool is_in_the_running(const trial *of) {
+    return trial_is_sound(of) && of->estimate.is_known && !of->is_tied;
+}
+
+/* Its cost, with so many standard errors counted against it. */
+static double at_worst(const trial *of, double doubts) {
+    return fmin(of->estimate.cost + doubts * of->estimate.doubt,
+                of->estimate.ceiling + doubts * 0.05);
+}
+
+bool standing_is_promising(const trial *of) {
+    return of->is_confirmed || at_worst(of, 2) < 0 || at_worst(of, 1) < -0.1;
+}
+
+bool standing_is_clear(const trial *of) {
+    return of->estimate.samples > 1 && at_worst(of, 3) < 0;
+}
+
+static size_t find_best(const ledger *book, bool must_be_confirmed) {
+    size_t best = trial_is_rejected(&book->trials[BASELINE]) ? NONE : BASELINE;
+    double to_beat = best == NONE || must_be_confirmed ? INFINITY : -SMALLEST_GAIN;
+    for (size_t i = 1; i < book->trial_count; i++) {
+        const trial *each = &book->trials[i];
+        double score = at_worst(each, each->estimate.samples > 1 ? 1 : 1.5);
+        if (each->is_confirmed)
+            score = fmin(score, 0) - SMALLEST_GAIN - 1e-9;
+        if (is_in_the_running(each) && (each->is_confirmed || !must_be_confirmed) &&
+            score < to_beat) {
+            best = i;
+            to_beat = score;
+        }
+    }
+    return best;
+}
+
+size_t standing_leader(const ledger *book) {
+    return find_best(book, false);
+}
+
+size_t standing_winner(const ledger *book) {
+    return find_best(book, true);
+}
+
+double standing_worthwhile_gain(const trial *of) {
+    return SMALLEST_GAIN + 5e-5 * (double)of->spent_steps;
+}
+
+size_t standing_challenger(const ledger *book, size_t leader, double doubts,
+                           bool (*may_run)(const void *context, size_t index),
+                           const void *context) {
+    size_t best = NONE;
+    double to_beat = book->trials[leader].estimate.cost;
+    for (size_t i = 1; i < book->trial_count; i++) {
+        const trial *each = &book->trials[i];
+        double hope =
+            each->estimate.cost - doubts * each->estimate.doubt + standing_worthwhile_gain(each);
+        if (i != leader && is_in_the_running(each) && hope < to_beat && may_run(context, i)) {
+            best = i;
+            to_beat = hope;
+        }
+    }
+    return best;
+}

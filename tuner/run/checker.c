@@ -1,0 +1,264 @@
+#include "tuner/run/checker.h"
+
+#include "base/array.h"
+#include "base/log.h"
+#include "tuner/check/strength.h"
+
+#include <stdlib.h>
+
+enum { LENIENT_PROBES = 2, MOST_LOOKS = 5 };
+
+/* Far enough that other values sit on a ReLU's edge; near enough to be the same workload. */
+static const double other_start_nudge = 0x1p-5;
+
+/* One trial at one checkpoint. */
+typedef struct inquiry {
+    checker *by;
+    team *ranks;
+    start candidate;
+    checkpoint at;
+    calibration *probes;
+    int most_probes;
+    judgement seen;
+    order_outcome *result;
+} inquiry;
+
+static autotune_status make_room(checker *self, size_t index) {
+    size_t width = self->both.width + 1;
+    if (!self->charges) {
+        self->candidate =
+            (measured){calloc(width, sizeof(expectation)), calloc(width, sizeof(difference))};
+        self->other =
+            (measured){calloc(width, sizeof(expectation)), calloc(width, sizeof(difference))};
+        self->charges = calloc(width, sizeof *self->charges);
+    }
+    while (self->vouched_count <= index)
+        if (!array_push(&self->vouched, &self->vouched_count, sizeof(bool *)))
+            return OUT_OF_MEMORY("the check");
+    if (!self->vouched[index])
+        self->vouched[index] = calloc(width, sizeof(bool));
+    bool has_all = self->candidate.expected && self->candidate.differences &&
+                   self->other.expected && self->other.differences && self->charges &&
+                   self->vouched[index];
+    return has_all ? AUTOTUNE_OK : OUT_OF_MEMORY("the check");
+}
+
+static void forget(calibration *probes) {
+    for (size_t i = 0; i < LEVELS; i++) {
+        free(probes[i].spreads);
+        probes[i] = (calibration){0};
+    }
+}
+
+void checker_close(checker *self) {
+    replica_close(&self->both);
+    forget(self->first);
+    forget(self->later);
+    for (size_t i = 0; i < self->vouched_count; i++)
+        free(self->vouched[i]);
+    free((void *)self->vouched);
+    free(self->candidate.expected);
+    free(self->candidate.differences);
+    free(self->other.expected);
+    free(self->other.differences);
+    free(self->charges);
+    *self = (checker){0};
+}
+
+static judgement judgement_of(const inquiry *self, measured result, size_t index) {
+    const trial *trials = self->by->both.run->book->trials;
+    judgement of = {self->by->both.width,
+                    result.expected,
+                    result.differences,
+                    self->probes,
+                    self->by->first[LEVEL_FP32].spreads,
+                    level_coarser(trials[index].precision, trials[BASELINE].precision),
+                    .lead = self->at.lead,
+                    .steps = self->at.span};
+    rules_prepare(&of);
+    return of;
+}
+
+static bool explain_first(const inquiry *self, const judgement *of, size_t row, unsigned broken) {
+    for (rule which = 0; which < RULES; which++) {
+        if (broken & RULE_BIT(which)) {
+            rules_explain(of, row, which);
+            return FAIL_WITHIN(true, "step %d", self->at.lead + self->at.span);
+        }
+    }
+    return false;
+}
+
+/* Whether a result breaks any of some rules, and if so why. Wrong on one rank is wrong on all. */
+static bool convict(const inquiry *self, const judgement *of, unsigned rules) {
+    bool wrong = false;
+    for (size_t i = 0; i < of->width && !wrong; i++)
+        wrong = explain_first(self, of, i, rules_broken(of, i, rules));
+    return team_any_because(self->ranks, wrong);
+}
+
+/* Of the levels at which some rule is broken, the one with the fewest probes. One of fp32, which
+ * shows what is only noise, comes after the first of a coarser level. LEVELS if there is none. */
+static level next_level(const inquiry *self, const judgement *of, unsigned rules, int most) {
+    int wanted[LEVELS] = {0};
+    level best = LEVELS;
+    for (size_t i = 0; i < of->width; i++)
+        if (rules_broken(of, i, rules))
+            wanted[rules_level(of, i)] = most;
+    for (level each = LEVELS; each-- > LEVEL_FP32;) {
+        bool lacks = team_any(self->ranks, self->probes[each].probes < wanted[each]);
+        lacks |=
+            each == LEVEL_FP32 && self->probes[each].probes + self->by->first[each].probes == 0;
+        if (lacks && (best == LEVELS || self->probes[each].probes < self->probes[best].probes))
+            best = each;
+    }
+    return best;
+}
+
+/* Probes would take what a step reads unlisted for rounding, and excuse anything. */
+static autotune_status test_repeatability(inquiry *self) {
+    checker *by = self->by;
+    measured again = {by->candidate.expected, by->other.differences};
+    bool ran = false;
+    by->has_repeated = true;
+    TRY(replica_probe(&by->both, (nudge){0}, again, &ran));
+    judgement of = judgement_of(self, again, BASELINE);
+    const char *stray = ran ? strength_find_unrepeatable(&of) : NULL;
+    autotune_set_error("the baseline gives another '%s' each time from the same state, so no "
+                       "candidate can be checked; list all that a step reads as state, such as "
+                       "moments and random generators",
+                       stray ? stray : "");
+    self->result->is_unrepeatable = team_any_because(self->ranks, stray != NULL);
+    return AUTOTUNE_OK;
+}
+
+/* Each probe can only widen the limits, so they end as soon as the result is within them. */
+static autotune_status probe_while_wrong(inquiry *self, judgement *of, unsigned rules, int most,
+                                         bool *wrong) {
+    checker *by = self->by;
+    measured probe = {by->candidate.expected, by->other.differences};
+    while ((*wrong = convict(self, of, rules))) {
+        self->result->needed_probes = true;
+        if (!by->has_repeated && self->at.span == 1)
+            TRY(test_repeatability(self));
+        level next = self->result->is_unrepeatable ? LEVELS : next_level(self, of, rules, most);
+        if (next == LEVELS)
+            break;
+        bool ran = false;
+        self->probes[next].probes++;
+        TRY(replica_probe(&by->both, (nudge){level_nudge(next), ++by->seed}, probe, &ran));
+        if (ran)
+            TRY(calibration_add(&self->probes[next], of->width, probe.expected, probe.differences));
+        of->first_probes = self->seen.first_probes = by->first[LEVEL_FP32].spreads;
+    }
+    return AUTOTUNE_OK;
+}
+
+/* Rounding tips a ReLU or Adam's sign now and then, in a way that a few probes may all miss. Such
+ * an accident belongs to one state, and a bug does not: so look again from another state, and drop
+ * the charges that it does not repeat. */
+static autotune_status look_again(inquiry *self, bool *wrong) {
+    checker *by = self->by;
+    start from = self->candidate;
+    finding found = FOUND_NOTHING;
+    from.why = TO_CHECK;
+    from.by = (nudge){other_start_nudge, ++by->seed};
+    TRY(replica_compare(&by->both, from, self->at, by->other, &found));
+    if (found == FOUND_UNLIKE)
+        return AUTOTUNE_OK;
+    judgement second = judgement_of(self, by->other, from.trial);
+    if (found == FOUND_DIFFERENCES && convict(self, &second, STRICT_RULES))
+        return AUTOTUNE_OK;
+    bool stands = false;
+    for (size_t i = 0; i < second.width; i++) {
+        unsigned *charges = &by->charges[i];
+        if (found == FOUND_DIFFERENCES && *charges)
+            *charges = rules_broken(&second, i, *charges);
+        for (rule which = 0; found == FOUND_DIFFERENCES && which < RULES; which++)
+            if (*charges & RULE_BIT(which) && !rules_same_place(&self->seen, &second, i, which))
+                *charges &= ~RULE_BIT(which);
+        stands = stands || explain_first(self, &self->seen, i, *charges);
+    }
+    *wrong = team_any_because(self->ranks, stands);
+    return AUTOTUNE_OK;
+}
+
+/* A coarse precision has accidents so often, and a deep network has so many places for them, that
+ * two in a row prove little. */
+static bool is_accident_prone(const judgement *of) {
+    size_t tensors = 0;
+    for (size_t i = 0; i < of->width; i++)
+        tensors += of->expected[i].is_state && of->expected[i].count;
+    return level_coarser(of->declared, of->coarsest_type) > LEVEL_FP32 || tensors >= MANY_TENSORS;
+}
+
+static autotune_status judge(inquiry *self, bool *wrong) {
+    judgement *seen = &self->seen;
+    if ((*wrong = convict(self, seen, STRICT_RULES)))
+        return AUTOTUNE_OK;
+    TRY(probe_while_wrong(self, seen, ALL_RULES, self->most_probes, wrong));
+    if (!*wrong || self->result->is_unrepeatable)
+        return AUTOTUNE_OK;
+    log_line(LOG_DEBUG, "the check looks closer: %s", autotune_last_error());
+    /* What even a coarser precision could not do is no accident, and may not come again. */
+    judgement lenient = *seen;
+    bool is_gross = false;
+    lenient.lenient = 1;
+    TRY(probe_while_wrong(self, &lenient, ALL_RULES & ~RULE_BIT(RULE_OUTLIER), LENIENT_PROBES,
+                          &is_gross));
+    *wrong = convict(self, seen, ALL_RULES);
+    for (size_t i = 0; i < seen->width; i++)
+        self->by->charges[i] = rules_broken(seen, i, ALL_RULES);
+    int looks = is_gross ? 0 : team_any(self->ranks, is_accident_prone(seen)) ? MOST_LOOKS : 1;
+    for (int look = 0; look < looks && *wrong; look++)
+        TRY(look_again(self, wrong));
+    return AUTOTUNE_OK;
+}
+
+/* Any checkpoint may vouch for a row that the others could not. The late one must also hold most
+ * of its own result to something. */
+static void weigh_strength(inquiry *self) {
+    bool *vouched = self->by->vouched[self->candidate.trial];
+    order_outcome *result = self->result;
+    bool is_late = self->at.lead >= LONG_BLOCK - 1;
+    strength_vouch(&self->seen, vouched);
+    result->shows_strength = true;
+    if (team_any_because(self->ranks, is_late && !strength_covers_most(&self->seen)))
+        result->status = FAIL_WITHIN(TRIAL_UNPROVEN, "step %d", result->checked_steps);
+    else
+        result->is_doubted =
+            team_any_because(self->ranks, !strength_suffices(&self->seen, vouched));
+}
+
+autotune_status checker_run(checker *self, const order *given, order_outcome *result,
+                            bool *baseline_failed) {
+    runner *run = self->both.run;
+    *baseline_failed = given->trial == BASELINE;
+    if (given->trial == BASELINE)
+        return replica_keep_first(&self->both, given->why);
+    TRY(make_room(self, given->trial));
+    forget(self->later);
+    inquiry asked = {self,
+                     run->ranks,
+                     (start){run->book->trials[given->trial].config, given->trial, given->why},
+                     checkpoints[given->checkpoint],
+                     given->checkpoint == FIRST_CHECKPOINT ? self->first : self->later,
+                     given->probes,
+                     .result = result};
+    finding found = FOUND_DIFFERENCES;
+    autotune_status status =
+        replica_compare(&self->both, asked.candidate, asked.at, self->candidate, &found);
+    *baseline_failed = found == FOUND_BASELINE_FAILS;
+    TRY(status);
+    bool wrong = found == FOUND_UNLIKE;
+    if (found == FOUND_DIFFERENCES) {
+        asked.seen = judgement_of(&asked, self->candidate, given->trial);
+        TRY(judge(&asked, &wrong));
+        result->checked_steps = asked.at.lead + asked.at.span;
+    }
+    if (wrong)
+        result->status = result->is_unrepeatable ? TRIAL_UNPROVEN : TRIAL_WRONG;
+    else if (found == FOUND_DIFFERENCES && asked.at.span == 1)
+        weigh_strength(&asked);
+    return AUTOTUNE_OK;
+}

@@ -1,0 +1,29 @@
+/* checker.h - does a configuration compute what the baseline computes? It runs only the probes and
+ * second looks that the verdict turns on. docs/check.md explains. */
+#ifndef TUNER_RUN_CHECKER_H
+#define TUNER_RUN_CHECKER_H
+
+#include "tuner/check/calibration.h"
+#include "tuner/plan/order.h"
+#include "tuner/run/replica.h"
+
+/* Start from {.both.run = the runner}. */
+typedef struct checker {
+    replica both;
+    measured candidate, other; /* the second for probes and second looks */
+    unsigned *charges;         /* for each row, the rules that it has broken in every look */
+    calibration first[LEVELS]; /* from the saved state, for all candidates */
+    calibration later[LEVELS];
+    bool **vouched; /* for each trial: see strength.h */
+    size_t vouched_count;
+    bool has_repeated;
+    uint32_t seed;
+} checker;
+
+/* AUTOTUNE_ERROR_WORKLOAD if the trial fails to run, or with `baseline_failed`, the baseline. The
+ * last error gives the outcome's reason. */
+autotune_status checker_run(checker *self, const order *given, order_outcome *result,
+                            bool *baseline_failed);
+void checker_close(checker *self);
+
+#endif

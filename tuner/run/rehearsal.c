@@ -1,0 +1,53 @@
+#include "tuner/run/rehearsal.h"
+
+static autotune_status run_steps(runner *run, const order *given) {
+    ledger *book = run->book;
+    if (!given->continues)
+        TRY(runner_start(run,
+                         (start){book->trials[given->trial].config, given->trial, given->why}));
+    for (size_t until = book->step_count + given->steps; book->is_open && book->step_count < until;)
+        TRY(runner_step(run));
+    return AUTOTUNE_OK;
+}
+
+static autotune_status run_check(runner *run, checker *check, const order *given,
+                                 order_outcome *result, bool *baseline_failed) {
+    double idle_before = runner_clock(run) - run->busy_seconds;
+    check->both.runs = 0;
+    TRY(checker_run(check, given, result, baseline_failed));
+    result->idle_seconds = (runner_clock(run) - run->busy_seconds - idle_before) / check->both.runs;
+    return AUTOTUNE_OK;
+}
+
+autotune_status rehearsal_carry_out(runner *run, checker *check, const order *given,
+                                    order_outcome *result) {
+    const trial *of = &run->book->trials[given->trial];
+    bool baseline_failed = given->trial == BASELINE;
+    bool screens = given->why == TO_SCREEN && given->trial != BASELINE;
+    *result = (order_outcome){TRIAL_OK};
+    /* Until its first block is over, even a death with no explanation counts against a trial. */
+    if (!screens || of->block_count == 0)
+        guard_end_check(&run->guard);
+    if (screens && of->block_count == 0)
+        guard_begin_check(&run->guard, of->config);
+    autotune_status status = AUTOTUNE_OK;
+    if (given->kind == ORDER_PREPARE)
+        status = runner_prepare(run);
+    else if (given->kind == ORDER_UNTRACE)
+        status = runner_untrace(run);
+    else if (given->kind == ORDER_STEP)
+        status = run_steps(run, given);
+    else
+        status = run_check(run, check, given, result, &baseline_failed);
+    result->reason = autotune_last_error();
+    if (status == AUTOTUNE_ERROR_CANCELLED && run->out_of_time)
+        result->status = TRIAL_UNFINISHED;
+    else if (status == AUTOTUNE_ERROR_WORKLOAD && baseline_failed)
+        return FAIL_WITHIN(status, "%s", "the baseline failed");
+    else if (status == AUTOTUNE_ERROR_WORKLOAD)
+        result->status = run->timed_out ? TRIAL_TIMEOUT : TRIAL_FAILED;
+    else
+        return status;
+    run->out_of_time = false;
+    return AUTOTUNE_OK;
+}
