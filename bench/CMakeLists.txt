@@ -12,6 +12,6 @@ target_sources(bench_profile PRIVATE ${PROJECT_SOURCE_DIR}/cli/models.c)
 target_link_libraries(bench_timers PRIVATE cli_objects workbench_objects)
 target_link_libraries(bench_peak PRIVATE OpenMP::OpenMP_C)
 target_sources(bench_search_quality PRIVATE ${PROJECT_SOURCE_DIR}/cli/playback.c)
-target_sources(bench_steps PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/fake_clock.c
-                                   ${PROJECT_SOURCE_DIR}/tests/support/planted.c)
-target_link_options(bench_steps PRIVATE -Wl,--wrap=clock_gettime)
+target_sources(bench_real_jobs PRIVATE real_jobs/steps.c real_jobs/footprint.c
+               ${PROJECT_SOURCE_DIR}/tests/support/fake_clock.c ${PROJECT_SOURCE_DIR}/tests/support/planted.c)
+target_link_options(bench_real_jobs PRIVATE -Wl,--wrap=clock_gettime)

@@ -1,9 +1,12 @@
 /* The cache: keys, validators, modes, and files that cannot be used. */
 #include "base/array.h"
 #include "db/db.h"
+#include "tests/support/programs.h"
 #include "tests/support/toy.h"
+#include "tuner/cache/identity.h"
 
 #include <criterion/redirect.h>
+#include <dlfcn.h>
 #include <sqlite3.h>
 #include <string.h>
 #include <unistd.h>
@@ -136,25 +139,125 @@ Test(cache, a_winner_that_no_longer_applies_is_replaced) {
     cr_expect_eq(t->a, 2);
 }
 
+static void rebuild(void) {
+    run_sql(CACHE_FILE, "UPDATE executables SET executable = random()");
+}
+
 static int break_five(toy *self) {
     self->gradient[0] += (float)(self->a == 5);
     return 0;
 }
 
 Test(cache, a_rebuilt_executable_checks_the_winner_once) {
-    static const char rebuild[] = "UPDATE executables SET executable = random()";
     toy *t = toy_start("0,2,5");
     toy_search(t);
-    run_sql(CACHE_FILE, rebuild);
+    rebuild();
     EXPECT_SOURCE(t, "cache");
     cr_expect(t->steps > 0 && t->a == 5);
     EXPECT_SOURCE(t, "cache");
     cr_expect_eq(t->steps, 0);
 
-    run_sql(CACHE_FILE, rebuild);
+    rebuild();
     t->on_step = break_five;
     EXPECT_SOURCE(t, "search");
     cr_expect_eq(t->a, 2);
+}
+
+static int break_five_late(toy *self) {
+    self->gradient[0] += (float)(self->a == 5 && self->state.steps > 4);
+    return 0;
+}
+
+Test(cache, the_recheck_is_as_deep_as_the_check_and_times_the_winner_in_every_mode) {
+    const autotune_mode modes[] = {AUTOTUNE_MODE_CACHE_ONLY, AUTOTUNE_MODE_RECORD,
+                                   AUTOTUNE_MODE_AUTO};
+    for (int slower = 0; slower < 2; slower++) {
+        unlink(CACHE_FILE);
+        toy *t = toy_start("0,5");
+        toy_search(t);
+        rebuild();
+        t->on_step = slower ? NULL : break_five_late;
+        t->cost_ms = slower ? now_slower : NULL;
+        for (size_t i = 0; i < COUNT_OF(modes); i++) {
+            t->options.mode = modes[i];
+            EXPECT_SOURCE(t, modes[i] == AUTOTUNE_MODE_AUTO ? "search" : "baseline");
+            cr_expect_eq(t->a, 0);
+        }
+    }
+}
+
+Test(cache, a_recheck_that_passes_is_recorded_even_under_cache_only) {
+    toy *t = toy_start("0,5");
+    toy_search(t);
+    rebuild();
+    t->options.mode = AUTOTUNE_MODE_CACHE_ONLY;
+    t->options.budget_seconds = 0.001;
+    EXPECT_SOURCE(t, "cache");
+    cr_expect(t->steps > 16 && t->a == 5);
+    EXPECT_SOURCE(t, "cache");
+    cr_expect_eq(t->steps, 0);
+}
+
+Test(cache, a_loser_gets_another_try_under_other_code) {
+    toy *t = toy_start("0,2,5");
+    t->on_step = break_five_late;
+    double id = json_number_at(toy_search(t), "id");
+    EXPECT_SOURCE(t, "cache");
+    cr_expect_eq(t->steps, 0);
+    rebuild();
+    cr_expect_eq(json_number_at(toy_search(t), "id"), id, "still wrong, so no new search");
+    cr_expect_eq(t->a, 2);
+    rebuild();
+    t->on_step = NULL;
+    EXPECT_SOURCE(t, "search");
+    cr_expect_eq(t->a, 5);
+}
+
+Test(cache, a_failure_gets_two_more_tries_and_costs_no_step_if_it_stays) {
+    for (int failures = 1; failures <= 3; failures++) {
+        unlink(CACHE_FILE);
+        toy *t = toy_start("0,2,5");
+        t->on_apply = refuse_five;
+        toy_search(t);
+        for (int run = 1; run < failures; run++) {
+            EXPECT_SOURCE(t, "cache");
+            cr_expect(t->steps == 0 && t->a == 2);
+        }
+        t->on_apply = NULL;
+        EXPECT_SOURCE(t, failures < 3 ? "search" : "cache");
+        cr_expect_eq(t->a, failures < 3 ? 5 : 2);
+    }
+}
+
+Test(cache, the_command_line_and_every_library_are_part_of_the_identity) {
+    EXPECT_CONTAINS(run("tests/victim x=", 0).out, "a=5 {\"id\": 1, \"source\": \"search\"");
+    EXPECT_CONTAINS(run("tests/victim x=1", 0).out, "a=5 {\"id\": 1, \"source\": \"cache\"");
+    EXPECT_CONTAINS(run("tests/victim fault=wrong at=5", 0).out,
+                    "a=4 {\"id\": 2, \"source\": \"search\"");
+    char before[HASH_TEXT_SIZE];
+    char after[HASH_TEXT_SIZE];
+    identity_of_process(before);
+    cr_assert_not_null(dlopen("libBrokenLocale.so.1", RTLD_NOW));
+    identity_of_process(after);
+    cr_expect_neq(strncmp(before, after, CODE_DIGITS), 0);
+    cr_expect_str_eq(before + CODE_DIGITS, after + CODE_DIGITS);
+}
+
+Test(cache, a_sweep_does_not_grow_the_file_without_end) {
+    db *file = NULL;
+    json_t *archive = NULL;
+    int64_t id = (int64_t)json_number_at(toy_search(toy_start("0,5")), "id");
+    EXPECT_OK(db_open(CACHE_FILE, false, &(db_patience){1, 1}, &file));
+    for (char name[] = "!"; name[0] < 'Z'; name[0]++) {
+        bool known = false;
+        EXPECT_OK(db_add_executable(file, id, name));
+        EXPECT_OK(db_knows_executable(file, id, name, &known));
+        cr_expect(known);
+    }
+    EXPECT_OK(db_dump(file, &archive));
+    db_close(file);
+    const json_t *entry = json_array_get(json_object_get(keep_json(archive), "entries"), 0);
+    cr_expect_eq(json_array_size(json_object_get(entry, "executables")), 32);
 }
 
 Test(cache, an_entry_that_does_not_fit_the_space_is_a_miss) {

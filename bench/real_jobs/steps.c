@@ -1,20 +1,15 @@
 /* steps.c - how many steps whole searches need, and how often they are right, when the truth is
- * planted in a trainer of eight configurations.
- *
- * Usage: build/bench/steps simulated|real [SEARCHES [ROW]]
- *
- * Simulated steps pass on a fake clock. Real ones spin on the real clock, and suffer whatever else
- * the machine is doing as well. */
+ * planted in a trainer of eight configurations. */
+#include "bench/real_jobs/parts.h"
+
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/planted.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { WIDTH = 256, AMPLE = 12000 /* steps: the default 60 s at 5 ms */ };
 
@@ -23,22 +18,23 @@ typedef struct scenario {
     double budget; /* in steps */
     planted job;   /* where `fast` is 0, each candidate in turn */
     bool rounds;   /* the fast one differs by a rounding error, so that its check needs probes */
+    bool is_also_real;
 } scenario;
 
 #define QUIET .jitter = 0.01, .cold = 0.5
 #define NOISY .jitter = 0.1, .interruptions = 0.04, .swell = 0.3
 
 static const scenario scenarios[] = {
-    {"2x, time to spare", AMPLE, {0, 2, QUIET}},
+    {"2x, time to spare", AMPLE, {0, 2, QUIET}, .is_also_real = true},
     {"2x, time to spare, noisy", AMPLE, {0, 2, NOISY}},
     {"2x, time to spare, needs probes", AMPLE, {0, 2, QUIET}, true},
-    {"2x", 40, {0, 2, QUIET}},
+    {"2x", 40, {0, 2, QUIET}, .is_also_real = true},
     {"2x, 5% jitter", 40, {0, 2, .jitter = 0.05}},
     {"2x, slow after each apply", 40, {0, 2, QUIET, .warm_up = 0.2}},
     {"2x, needs probes", 40, {0, 2, QUIET}, true},
-    {"2x with every switch on", 20, {ALL_ON, 2, QUIET}},
+    {"2x with every switch on", 20, {ALL_ON, 2, QUIET}, .is_also_real = true},
     {"2x, spells of 2 steps", 60, {0, 2, QUIET, .spells = 2}},
-    {"2x, spells of 6 steps", 60, {0, 2, QUIET, .spells = 6}},
+    {"2x, spells of 6 steps", 60, {0, 2, QUIET, .spells = 6}, .is_also_real = true},
     {"2x, spells of 20 steps", 60, {0, 2, QUIET, .spells = 20}},
     {"1.2x with every switch on", 60, {ALL_ON, 1.2, .jitter = 0.03}},
     {"1.25x, noisy", AMPLE, {0, 1.25, NOISY}},
@@ -47,7 +43,7 @@ static const scenario scenarios[] = {
     {"a tie, noisy", AMPLE, {0, 1, NOISY}},
     {"a tie, 5% off after each apply", 60, {0, 1, QUIET, .placement = 0.05}},
     {"a tie, 5% off after each apply", AMPLE, {0, 1, QUIET, .placement = 0.05}},
-    {"a tie, noisy", 60, {0, 1, NOISY}},
+    {"a tie, noisy", 60, {0, 1, NOISY}, .is_also_real = true},
     {"a tie, spells of 6 steps", 60, {0, 1, QUIET, .spells = 6}},
     {"a tie, spells of 6 steps", AMPLE, {0, 1, QUIET, .spells = 6}},
 };
@@ -144,36 +140,25 @@ static void print_row(const scenario *of, const tally *sums, double searches) {
     fflush(stdout);
 }
 
-int main(int argc, char **argv) {
-    int64_t numbers[] = {200, 0};
-    bool real = argc > 1 && strcmp(argv[1], "real") == 0;
-    bool usable = argc > 1 && argc <= 4 && (real || strcmp(argv[1], "simulated") == 0);
-    for (int i = 2; usable && i < argc; i++)
-        usable = text_to_integer(argv[i], &numbers[i - 2]) && numbers[i - 2] > 0;
-    if (!usable) {
-        fprintf(stderr, "usage: %s simulated|real [SEARCHES [ROW]]\n", argv[0]);
-        return 2;
-    }
-    setenv("AUTOTUNE_LOG", "quiet", 0);
+/* Real steps spin, and suffer whatever else the machine is doing as well. */
+autotune_status print_steps(bool real, int searches) {
     if (!real)
         fake_clock_spend(0);
+    printf("%d searches a row, on %s clock\n\n", searches, real ? "the real" : "a simulated");
     puts("| Planted | Budget | Found | Reported | Interval covers | False wins | Steps: mean, most "
          "| Most of the budget |\n| --- | --- | --- | --- | --- | --- | --- | --- |");
     for (size_t row = 0; row < COUNT_OF(scenarios); row++) {
         const scenario *each = &scenarios[row];
         tally sums = {0};
-        if (numbers[1] && (size_t)numbers[1] != row + 1)
+        if (real && !each->is_also_real)
             continue;
-        for (int64_t i = 0; i < numbers[0]; i++) {
-            trainer one = {each->job, real, each->rounds, real && each->budget == AMPLE ? 0.2 : 5};
-            one.job.fast = one.job.fast ? one.job.fast : 1 + (int)(i % ALL_ON);
+        for (int i = 0; i < searches; i++) {
+            trainer one = {each->job, real, each->rounds, 5};
+            one.job.fast = one.job.fast ? one.job.fast : 1 + i % ALL_ON;
             one.job.random.state = ((uint64_t)i * COUNT_OF(scenarios) + row) << 32;
-            if (search_once(&one, each->budget, &sums) != AUTOTUNE_OK) {
-                fprintf(stderr, "%s\n", autotune_last_error());
-                return 1;
-            }
+            TRY(search_once(&one, each->budget, &sums));
         }
-        print_row(each, &sums, (double)numbers[0]);
+        print_row(each, &sums, searches);
     }
-    return 0;
+    return AUTOTUNE_OK;
 }
