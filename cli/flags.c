@@ -21,7 +21,7 @@ static const flag_spec table[FLAGS] = {
                           "accumulate gradients over passes of N samples, to save memory", COUNT, 1,
                           INT32_MAX},
     [FLAG_THREADS] = {"--threads", "N", "CPU threads (default: all usable cores)", COUNT, 1, 256},
-    [FLAG_BUDGET] = {"--budget", "SECONDS", "for the search (default: $AUTOTUNE_BUDGET, or 60)",
+    [FLAG_BUDGET] = {"--budget", "SECONDS", "for the search (default: $AUTOTUNE_BUDGET, or 60 s or steps)",
                      SECONDS},
     [FLAG_MEMORY_LIMIT] = {"--memory-limit", "SIZE", "reject what needs more, such as 512M or 20G",
                            BYTES},

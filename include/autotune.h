@@ -71,7 +71,8 @@ AUTOTUNE_API autotune_status autotune_space_when(autotune_space *space, const ch
 
 /* Configurations. One that is passed to a callback is valid only during the call. */
 
-/* A knob's value, or NULL if this configuration has no such knob. */
+/* A knob's value, or NULL for a conditional knob that is absent. To ask for one that is not in the
+ * space also gives NULL, and ends the search with an error that names it. */
 AUTOTUNE_API const char *autotune_config_get(const autotune_config *config, const char *knob);
 
 /* The same as an integer; 0, with a warning, if it is not one. */
@@ -172,8 +173,8 @@ typedef struct autotune_progress {
 /* An option that is set wins over its environment variable. */
 typedef struct autotune_options {
     size_t size;
-    double budget_seconds;        /* AUTOTUNE_BUDGET; 60 */
-    double trial_timeout_seconds; /* AUTOTUNE_TRIAL_TIMEOUT; 300 */
+    double budget_seconds;        /* AUTOTUNE_BUDGET; 60, or 60 steps up to 1800 */
+    double trial_timeout_seconds; /* AUTOTUNE_TRIAL_TIMEOUT; 300, or ten steps */
     const char *db;               /* AUTOTUNE_DB; autotune/cache.db in the XDG cache folder */
     const char *pin;              /* AUTOTUNE_PIN; "knob=value" pins and "knob!=value" bans */
     autotune_mode mode;           /* AUTOTUNE_MODE */
