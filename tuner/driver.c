@@ -6,7 +6,7 @@
 #include "tuner/records.h"
 #include "tuner/run/rehearsal.h"
 
-static const double usual_timeout_seconds = 300, usual_timeout_steps = 10;
+static const double usual_timeout_steps = 10;
 
 terms driver_terms(const request *asked, const runner *run) {
     const autotune_options *settings = &asked->settings;
@@ -41,7 +41,7 @@ static void set_limits(const driver *self, const plan *planned, const order *nex
     where->deadline = where->nested_deadline = self->began + planned->outlook.budget_seconds;
     self->run->stop_at = next->is_essential ? 0 : fmax(where->deadline, 1e-9);
     self->run->timeout_seconds =
-        timeout > 0 ? timeout : fmax(usual_timeout_seconds, usual_timeout_steps * step);
+        timeout > 0 ? timeout : fmax(USUAL_TIMEOUT_SECONDS, usual_timeout_steps * step);
 }
 
 static bool begins_trial(const ledger *book, const order *next) {

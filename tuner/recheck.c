@@ -23,7 +23,8 @@ static autotune_status retry_failures(const driver *with, lookup *cached, bool *
     double until = runner_clock(run) + retrying_share * with->asked->least_seconds;
     json_t *tried = json_array();
     autotune_status status = AUTOTUNE_ERROR_WORKLOAD;
-    run->timeout_seconds = with->asked->settings.trial_timeout_seconds;
+    double timeout = with->asked->settings.trial_timeout_seconds;
+    run->timeout_seconds = timeout > 0 ? timeout : USUAL_TIMEOUT_SECONDS;
     for (size_t i = 0; i < json_array_size(cached->losers) && status == AUTOTUNE_ERROR_WORKLOAD;
          i++) {
         json_t *row = json_array_get(cached->losers, i);
@@ -31,7 +32,9 @@ static autotune_status retry_failures(const driver *with, lookup *cached, bool *
         double began = runner_clock(run);
         if (!json_text_is(row, "status", "failed") || began > until)
             continue;
+        guard_begin_check(&run->guard, json_object_get(row, "config"));
         status = run_failed(run, json_object_get(row, "config"));
+        guard_end_check(&run->guard);
         json_t *times = json_object_get(samples, "retried");
         if (json_array_size(times) + 1 < MOST_RUNS)
             json_object_set_new(samples, "retried",

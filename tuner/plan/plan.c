@@ -269,41 +269,38 @@ static double spare_seconds(const plan *self, size_t leader) {
     return self->left - reserve;
 }
 
-static autotune_status choose(plan *self, double spent, order *next, bool *found) {
+/* With nothing left to try: races the leader's rivals, and then proves it. */
+static bool contend(plan *self, size_t leader, double spare, order *next) {
     const ledger *book = &self->book;
-    strike_unprovable(self);
-    size_t leader = standing_leader(book);
-    double spare = spare_seconds(self, leader);
-    const trial *defender = self->defended == NONE ? NULL : &book->trials[self->defended];
-    bool defends =
-        defender && trial_is_sound(defender) && !defender->is_confirmed && !defender->is_tied;
-    *found = true;
-    if (defender && !defends && defender->status != TRIAL_WAITING && !defender->is_confirmed) {
-        *found = !(self->is_over = true);
+    double doubts = leader == BASELINE ? effort_for(INFINITY)->doubts : self->outlook.how->doubts;
+    size_t rival = standing_challenger(book, leader, doubts, may_race, self);
+    bool needs_proof = leader != BASELINE && !book->trials[leader].is_confirmed;
+    *next = (order){ORDER_UNTRACE};
+    if (book->is_traced && (rival != NONE || needs_proof))
+        return true;
+    if (rival != NONE && race(self, rival, spare, next))
+        return true;
+    self->cut_short |= rival != NONE;
+    self->is_over = !needs_proof;
+    return needs_proof && prove(self, leader, next);
+}
+
+/* Finds an order, or else settles something that brings the end nearer. */
+static autotune_status choose(plan *self, double spent, order *next, bool *found) {
+    const trial *defender = self->defended == NONE ? NULL : &self->book.trials[self->defended];
+    if (defender && defender->status != TRIAL_WAITING && !defender->is_confirmed) {
+        self->is_over = !trial_is_sound(defender) || defender->is_tied;
+        *found = !self->is_over && prove(self, self->defended, next);
         return AUTOTUNE_OK;
     }
-    if (!defends) {
-        if (leader != NONE && test_newcomer(self, leader, next))
-            return AUTOTUNE_OK;
+    strike_unprovable(self);
+    size_t leader = standing_leader(&self->book);
+    double spare = spare_seconds(self, leader);
+    *found = leader != NONE && test_newcomer(self, leader, next);
+    if (!*found)
         TRY(explore(self, spent, spare, next, found));
-        if (*found)
-            return AUTOTUNE_OK;
-        size_t rival = leader == NONE
-                           ? NONE
-                           : standing_challenger(book, leader,
-                                                 leader == BASELINE ? 3 : self->outlook.how->doubts,
-                                                 may_race, self);
-        bool has_claimant =
-            leader != NONE && leader != BASELINE && !book->trials[leader].is_confirmed;
-        *next = (order){ORDER_UNTRACE};
-        if ((*found = book->is_traced && (rival != NONE || has_claimant)) ||
-            (*found = rival != NONE && race(self, rival, spare, next)))
-            return AUTOTUNE_OK;
-        self->cut_short |= rival != NONE;
-        if ((self->is_over = !has_claimant))
-            return AUTOTUNE_OK;
-    }
-    *found = prove(self, defends ? self->defended : leader, next);
+    self->is_over = !*found && leader == NONE;
+    *found = *found || (!self->is_over && contend(self, leader, spare, next));
     return AUTOTUNE_OK;
 }
 

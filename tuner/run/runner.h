@@ -13,7 +13,7 @@
 #include "tuner/plan/ledger.h"
 #include "tuner/run/team.h"
 
-enum { MOST_PREPARED = 64 };
+enum { MOST_PREPARED = 64, USUAL_TIMEOUT_SECONDS = 300 };
 
 typedef struct runner {
     autotune_workload work;
