@@ -114,7 +114,7 @@ static double least_stretch(const ledger *book, const trial *of, size_t period) 
         const double *ms = book->ms + each->first + of->estimate.warm_up;
         size_t steady = each->count - of->estimate.warm_up;
         double fast = quantile(ms, steady, 0.25);
-        double bar = fast * blocks_margin(book);
+        double bar = fast * fmax(blocks_margin(book), exp(2.5 * book->noise));
         for (size_t i = 0; i + period <= steady; i++) {
             least = fmin(least, statistics_mean(ms + i, period) / fast);
             double now = i + period < steady ? fmax(0, log(ms[i] / bar)) : 0;

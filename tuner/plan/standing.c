@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+static const double spell_noise = 0.15;
+
 static bool is_in_the_running(const trial *of) {
     return trial_is_sound(of) && of->estimate.is_known && !of->is_tied;
 }
@@ -26,6 +28,9 @@ static size_t find_best(const ledger *book, bool must_be_confirmed) {
     for (size_t i = 1; i < book->trial_count; i++) {
         const trial *each = &book->trials[i];
         double score = at_worst(each, each->estimate.samples > 1 ? 1 : 1.5);
+        /* Among a neighbour's spells, a block may only seem fast beside one that was slowed. */
+        if (book->noise > spell_noise && isfinite(each->estimate.ceiling) && best != NONE)
+            score = fmax(score, each->estimate.ceiling);
         if (each->is_confirmed)
             score = fmin(score, 0) - SMALLEST_GAIN - 1e-9;
         if (is_in_the_running(each) && (each->is_confirmed || !must_be_confirmed) &&
