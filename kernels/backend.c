@@ -106,6 +106,22 @@ const char *engine_variant_names(const engine *self, const kernel_problem *probl
     return names;
 }
 
+autotune_status engine_open_together(engine *self, kernel_opener *open, void *user) {
+    return self->backend->open_together ? self->backend->open_together(self, open, user)
+                                        : open(user);
+}
+
+void kernel_warm(engine *on, const kernel_problem *problem, const char *variant) {
+    if (!on->backend->open_together)
+        return;
+    for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
+        kernel passing = {0};
+        if ((!variant || strcmp((*each)->name, variant) == 0) &&
+            kernel_open(&passing, on, problem, (*each)->name) == AUTOTUNE_OK)
+            kernel_close(&passing);
+    }
+}
+
 autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *problem,
                             const char *variant) {
     char name[PROBLEM_NAME_SIZE];

@@ -35,6 +35,9 @@ typedef struct step_recorder {
     void (*forget)(engine *on, void *recording);
 } step_recorder;
 
+/* Opens kernels and runs none. If it is called again, it first closes those that it left open. */
+typedef autotune_status kernel_opener(void *user);
+
 typedef struct backend {
     const char *device_kind;
     const kernel_variant *const *variants; /* best first; NULL ends it */
@@ -47,6 +50,7 @@ typedef struct backend {
     const char *(*refuses_precision)(const engine *self, const char *name);
     /* Whether a problem's variants differ enough for it to be a knob. */
     bool (*is_worth_tuning)(const kernel_problem *problem);
+    autotune_status (*open_together)(engine *self, kernel_opener *open, void *user); /* optional */
     const step_recorder *recorder;   /* or NULL */
     unsigned (*channel_block)(void); /* of the blocked layout; NULL if it has none */
 } backend;
@@ -85,6 +89,14 @@ bool engine_holds(const engine *self, const void *pointer);
 /* "default", then the other variants that support a problem, with commas between. */
 const char *engine_variant_names(const engine *self, const kernel_problem *problem, char *names,
                                  size_t size);
+
+/* Calls `open`, and compiles what its kernels need on all cores. If something does not compile, it
+ * calls `open` again, so that each kernel may fail or fall back as it would alone. */
+autotune_status engine_open_together(engine *self, kernel_opener *open, void *user);
+
+/* Opens a variant and closes it, which leaves its code compiled; NULL means each of them. A failure
+ * is left for later. */
+void kernel_warm(engine *on, const kernel_problem *problem, const char *variant);
 
 autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *problem,
                             const char *variant);

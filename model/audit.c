@@ -12,13 +12,46 @@ static autotune_status remember(audit *self, const char *name) {
     return self->passed ? AUTOTUNE_OK : OUT_OF_MEMORY("the check");
 }
 
-static autotune_status audit_kernel(audit *self, const kernel *subject) {
-    char problem[PROBLEM_NAME_SIZE];
-    char name[2 * PROBLEM_NAME_SIZE];
-    snprintf(name, sizeof name, "%s %s", problem_name(&subject->problem, problem),
-             subject->variant->name);
-    if (json_object_get(self->passed, name))
-        return AUTOTUNE_OK;
+typedef struct inspection {
+    audit *audit;
+    const autotune_trainer *trainer;
+    json_t *met; /* by name, in this walk over the kernels */
+} inspection;
+
+typedef autotune_status kernel_visitor(audit *self, const kernel *subject, const char *name);
+
+/* Visits once each kernel that has not passed yet. */
+static autotune_status visit_new_kernels(const inspection *self, kernel_visitor *visit) {
+    const compiled *steps = self->trainer->steps;
+    json_object_clear(self->met);
+    for (const compiled *each = steps; each < steps + KEPT_EXECUTORS; each++) {
+        for (size_t n = 0; each->ready && n < each->executor.code.instruction_count; n++) {
+            const kernel *subject = &each->executor.launches[n].kernel;
+            char problem[PROBLEM_NAME_SIZE];
+            char name[2 * PROBLEM_NAME_SIZE];
+            snprintf(name, sizeof name, "%s %s", problem_name(&subject->problem, problem),
+                     subject->variant->name);
+            if (json_object_get(self->audit->passed, name) || json_object_get(self->met, name))
+                continue;
+            json_object_set_new(self->met, name, json_true()); /* or else it is visited again */
+            TRY(visit(self->audit, subject, name));
+        }
+    }
+    return AUTOTUNE_OK;
+}
+
+static autotune_status warm_kernel(audit *self, const kernel *subject, const char *name) {
+    (void)self;
+    (void)name;
+    verify_warm(subject);
+    return AUTOTUNE_OK;
+}
+
+static autotune_status warm_kernels(void *user) {
+    return visit_new_kernels(user, warm_kernel);
+}
+
+static autotune_status audit_kernel(audit *self, const kernel *subject, const char *name) {
     autotune_status status = verify_at_any_size(subject);
     if (status == AUTOTUNE_ERROR_MEMORY) /* a model that fills the device may still train */
         LOG_WARNING("a kernel goes untested: %s", autotune_last_error());
@@ -26,6 +59,15 @@ static autotune_status audit_kernel(audit *self, const kernel *subject) {
         return FAIL_WITHIN(status, "the back end is faulty on %s",
                            subject->engine->device.identity);
     return remember(self, name);
+}
+
+autotune_status audit_kernels(audit *self, autotune_trainer *trainer) {
+    inspection walk = {self, trainer, json_object()};
+    autotune_status status = engine_open_together(&trainer->engine, warm_kernels, &walk);
+    if (status == AUTOTUNE_OK)
+        status = visit_new_kernels(&walk, audit_kernel);
+    json_decref(walk.met);
+    return status;
 }
 
 /* The search comes back to a configuration to time it, and no audit may be part of that. */
@@ -54,9 +96,7 @@ autotune_status audit_step(audit *self, autotune_trainer *trainer, const autotun
         self->configuration = trainer->configuration;
         return autotune_trainer_step(trainer, batch, NULL);
     }
-    for (const compiled *each = trainer->steps; each < trainer->steps + KEPT_EXECUTORS; each++)
-        for (size_t n = 0; each->ready && n < each->executor.code.instruction_count; n++)
-            TRY(audit_kernel(self, &each->executor.launches[n].kernel));
+    TRY(audit_kernels(self, trainer));
     TRY(replay_step(trainer, batch));
     return remember(self, name);
 }

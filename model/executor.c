@@ -14,6 +14,33 @@ static autotune_status bind_memory(executor *self, void *const *homes) {
     return AUTOTUNE_OK;
 }
 
+typedef struct binding {
+    executor *executor;
+    const json_t *variants;
+} binding;
+
+static void close_kernels(executor *self) {
+    for (size_t n = 0; self->launches && n < self->code.instruction_count; n++)
+        kernel_close(&self->launches[n].kernel);
+}
+
+static autotune_status open_kernels(void *user) {
+    const binding *asked = user;
+    executor *self = asked->executor;
+    close_kernels(self);
+    for (size_t n = 0; n < self->code.instruction_count; n++) {
+        const instruction *each = &self->code.instructions[n];
+        char name[PROBLEM_NAME_SIZE];
+        const char *variant = json_text_at(asked->variants, problem_name(&each->problem, name));
+        TRY(kernel_open(&self->launches[n].kernel, self->engine, &each->problem,
+                        *variant ? variant : DEFAULT_VARIANT));
+        for (size_t i = 0; i < MOST_OPERANDS; i++)
+            if (each->operands[i] != NO_SLOT)
+                self->launches[n].operands[i] = self->addresses[each->operands[i]];
+    }
+    return AUTOTUNE_OK;
+}
+
 autotune_status executor_bind(executor *self, engine *on, void *const *homes,
                               const json_t *variants) {
     self->engine = on;
@@ -22,17 +49,7 @@ autotune_status executor_bind(executor *self, engine *on, void *const *homes,
     if (!self->addresses || !self->launches)
         return OUT_OF_MEMORY("a compiled step");
     TRY(bind_memory(self, homes));
-    for (size_t n = 0; n < self->code.instruction_count; n++) {
-        const instruction *each = &self->code.instructions[n];
-        char name[PROBLEM_NAME_SIZE];
-        const char *variant = json_text_at(variants, problem_name(&each->problem, name));
-        TRY(kernel_open(&self->launches[n].kernel, on, &each->problem,
-                        *variant ? variant : DEFAULT_VARIANT));
-        for (size_t i = 0; i < MOST_OPERANDS; i++)
-            if (each->operands[i] != NO_SLOT)
-                self->launches[n].operands[i] = self->addresses[each->operands[i]];
-    }
-    return AUTOTUNE_OK;
+    return engine_open_together(on, open_kernels, &(binding){self, variants});
 }
 
 static autotune_status queue_kernels(void *user) {
@@ -62,8 +79,7 @@ void executor_list_scratch(const executor *self, autotune_buffers *list) {
 void executor_free(executor *self) {
     if (self->recording)
         self->engine->backend->recorder->forget(self->engine, self->recording);
-    for (size_t n = 0; self->launches && n < self->code.instruction_count; n++)
-        kernel_close(&self->launches[n].kernel);
+    close_kernels(self);
     engine_release(self->engine, self->arena);
     free(self->addresses);
     free(self->launches);

@@ -13,6 +13,10 @@ static const char *const compile_modes[] = {"eager", "default", "reduce-overhead
 static const char *const optimizer_forms[] = {"per-tensor", "foreach", "fused", NULL};
 static const char *const layouts[] = {"nchw", "nhwc", "blocked", NULL};
 
+/* From the baseline to the likeliest winner, since a search tries a knob's last value first. */
+static const size_t precision_order[PRECISIONS] = {PRECISION_FP32, PRECISION_TF32, PRECISION_FP16,
+                                                   PRECISION_BF16};
+
 static autotune_status add_named(autotune_space *space, const char *knob,
                                  const char *const *names) {
     char values[128] = "";
@@ -114,13 +118,11 @@ static autotune_status leave_out(autotune_space *space, const char *knob, const 
 /* Ops are tuned in the order of their knobs until the time for that is spent, so those of the
  * precision and layout that are likeliest to win come first. */
 static autotune_status note_all_ops(model_knobs *self, const autotune_trainer *trainer) {
-    const size_t precision_order[PRECISIONS] = {PRECISION_BF16, PRECISION_TF32, PRECISION_FP16,
-                                                PRECISION_FP32};
     const image_layout layout_order[LAYOUTS] = {LAYOUT_NHWC, LAYOUT_BLOCKED, LAYOUT_NCHW};
     const engine *on = &trainer->engine;
     for (size_t i = 0; i < (size_t)LAYOUTS * PRECISIONS; i++) {
         image_layout layout = layout_order[i / PRECISIONS];
-        size_t under = precision_order[i % PRECISIONS];
+        size_t under = precision_order[PRECISIONS - 1 - i % PRECISIONS];
         bool offered = trainer->graph->has_images
                            ? layout != LAYOUT_BLOCKED || on->backend->channel_block
                            : layout == LAYOUT_NCHW;
@@ -136,7 +138,7 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
         return AUTOTUNE_ERROR_MEMORY;
     const char *names[PRECISIONS + 1] = {0};
     for (size_t i = 0; i < PRECISIONS; i++)
-        names[i] = precisions[i].name;
+        names[i] = precisions[precision_order[i]].name;
     TRY(add_named(self->space, "precision", names));
     TRY(add_named(self->space, "compile", compile_modes));
     TRY(add_named(self->space, "optimizer", optimizer_forms));

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PERIOD = 65521 }; /* a prime, so that no row or tile of a large operand repeats another */
-
 static double invent_real(const kernel_problem *problem, const operand_shape *shape,
                           random_stream *random) {
     if (shape->holds == HOLDS_CHOICES)
@@ -26,11 +24,9 @@ static double invent_real(const kernel_problem *problem, const operand_shape *sh
     return problem->flags & WITH_TF32 ? round(real * 256) / 256 : real;
 }
 
-static void invent(const kernel_problem *problem, const operand_shape *shape, char *data,
+static void invent(const kernel_problem *problem, const operand_shape *shape, void *data,
                    random_stream *random) {
-    if (!shape->read) {
-        memset(data, 0xFF, operand_size(shape));
-    } else if (shape->holds == HOLDS_CONTROL) {
+    if (shape->holds == HOLDS_CONTROL) {
         update_control control = {.gradient_squares = 9,
                                   .step = 2,
                                   .learning_rate = 0.25F,
@@ -42,15 +38,30 @@ static void invent(const kernel_problem *problem, const operand_shape *shape, ch
         control.gradient_squares = 4;
         memcpy(data, &control, sizeof control);
     } else if (shape->holds == HOLDS_LABELS) {
-        for (size_t i = 0; i < problem->rows; i++)
+        for (size_t i = 0; i < size_min(problem->rows, OPERAND_PERIOD); i++)
             ((int32_t *)data)[i] = (int32_t)random_below(random, problem_classes(problem));
     } else {
-        size_t size = element_size(shape->type);
-        for (size_t i = 0; i < size_min(shape->count, PERIOD); i++)
+        for (size_t i = 0; i < size_min(shape->count, OPERAND_PERIOD); i++)
             elements_store(shape->type, data, i, 1, &(double){invent_real(problem, shape, random)});
-        for (size_t i = PERIOD; i < shape->count; i += PERIOD)
-            memcpy(data + i * size, data, size_min(PERIOD, shape->count - i) * size);
     }
+}
+
+/* Only one period crosses to the device, which then doubles it until the operand is full. */
+static autotune_status make_input(operand_set *self, const kernel_problem *problem, size_t operand,
+                                  random_stream *random) {
+    const operand_shape *shape = &self->shapes[operand];
+    char *memory = self->device[operand];
+    size_t size = operand_size(shape);
+    size_t unit = shape->holds == HOLDS_LABELS ? sizeof(int32_t) : element_size(shape->type);
+    size_t filled = size_min(size, OPERAND_PERIOD * unit);
+    self->periods[operand] = malloc(filled);
+    if (!self->periods[operand])
+        return OUT_OF_MEMORY("a kernel's operands");
+    invent(problem, shape, self->periods[operand], random);
+    TRY(engine_write(self->engine, memory, self->periods[operand], filled));
+    for (; filled < size; filled *= 2)
+        TRY(engine_send(self->engine, memory + filled, memory, size_min(filled, size - filled)));
+    return AUTOTUNE_OK;
 }
 
 autotune_status operands_make(operand_set *self, engine *on, const kernel_problem *problem) {
@@ -61,19 +72,16 @@ autotune_status operands_make(operand_set *self, engine *on, const kernel_proble
         size_t size = operand_size(&self->shapes[i]);
         if (size == 0)
             continue;
-        self->host[i] = malloc(size);
-        if (!self->host[i])
-            return OUT_OF_MEMORY("a kernel's operands");
-        invent(problem, &self->shapes[i], self->host[i], &random);
         TRY(engine_allocate(on, size, &self->device[i]));
-        TRY(engine_write(on, self->device[i], self->host[i], size));
+        TRY(self->shapes[i].read ? make_input(self, problem, i, &random)
+                                 : on->device.kind->fill(&on->device, self->device[i], 0xFF, size));
     }
     return AUTOTUNE_OK;
 }
 
 void operands_free(operand_set *self) {
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
-        free(self->host[i]);
+        free(self->periods[i]);
         engine_release(self->engine, self->device[i]);
     }
 }

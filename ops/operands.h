@@ -6,11 +6,15 @@
 
 enum { LARGEST_OPERAND = 4 }; /* in size, but for squares */
 
+/* An input repeats after this many elements, so the host need hold no more of it. It is a prime, so
+ * that no row or tile of a large operand repeats another. */
+enum { OPERAND_PERIOD = 65521 };
+
 typedef struct operand_set {
     engine *engine;
     operand_shape shapes[MOST_OPERANDS];
-    void *host[MOST_OPERANDS];   /* what each held at first */
-    void *device[MOST_OPERANDS]; /* both NULL for an operand that the problem lacks */
+    void *periods[MOST_OPERANDS]; /* on the host, the first period of each input as it began */
+    void *device[MOST_OPERANDS];  /* NULL for an operand that the problem lacks */
 } operand_set;
 
 /* Inputs are random, the same each time; outputs are NaN. Free the set in any case. */

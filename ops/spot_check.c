@@ -10,6 +10,8 @@
 #include "ops/operands.h"
 #include "ops/tolerance.h"
 
+#include <stdlib.h>
+
 enum { TERMS_IN_ALL = 1 << 18, FEWEST_SPOTS = 24, MOST_SPOTS = 256 };
 
 /* The result as a matrix: a filter's gradient has a row for each channel of y, and an image a row
@@ -18,13 +20,15 @@ typedef struct spots {
     const kernel_problem *problem;
     operand_set operands;
     size_t rows, columns, terms;
+    double *inputs[MOST_OPERANDS]; /* a period of each */
 } spots;
 
+typedef struct spot {
+    size_t row, column;
+} spot;
+
 static double element(const spots *self, size_t operand, size_t index) {
-    double value = 0;
-    elements_load(self->operands.shapes[operand].type, self->operands.host[operand], index, 1,
-                  &value);
-    return value;
+    return self->inputs[operand][index % OPERAND_PERIOD];
 }
 
 static double product_at(const spots *self, size_t i, size_t j) {
@@ -69,30 +73,65 @@ static double data_gradient_at(const spots *self, size_t row, size_t channel) {
     return sum;
 }
 
+/* It has a term for each pixel of the batch, so a pixel's place is worked out once for all. */
 static double filter_gradient_at(const spots *self, size_t channel, size_t k) {
     const image_geometry *g = &self->problem->image;
-    size_t pixels = image_pixels(&g->y);
+    size_t y_size = g->y.channels * image_pixels(&g->y);
+    size_t x_size = g->x.channels * image_pixels(&g->x);
     double sum = 0;
-    for (size_t row = 0, pixel = 0; row < self->problem->rows; row++)
-        if (reference_tap(g, row % pixels, k / g->x.channels, &pixel))
-            sum += element(self, 1, image_index(&g->y, row / pixels, channel, row % pixels)) *
-                   element(self, 2, image_index(&g->x, row / pixels, k % g->x.channels, pixel));
+    for (size_t from = 0, pixel = 0; from < image_pixels(&g->y); from++) {
+        if (!reference_tap(g, from, k / g->x.channels, &pixel))
+            continue;
+        size_t in_y = image_index(&g->y, 0, channel, from);
+        size_t in_x = image_index(&g->x, 0, k % g->x.channels, pixel);
+        for (size_t sample = 0; sample < g->samples; sample++)
+            sum += element(self, 1, in_y + sample * y_size) * element(self, 2, in_x + sample * x_size);
+    }
     return sum;
 }
 
-static double error_at(const spots *self, size_t row, size_t column, double *expected) {
+static double expected_at(const spots *self, spot at) {
+    switch (self->problem->op) {
+    case KERNEL_MATMUL:
+        return product_at(self, at.row, at.column);
+    case KERNEL_CONVOLUTION:
+        return convolution_at(self, at.row, at.column);
+    case KERNEL_CONVOLUTION_DATA:
+        return data_gradient_at(self, at.row, at.column);
+    default:
+        return filter_gradient_at(self, at.row, at.column);
+    }
+}
+
+static autotune_status read_result(const spots *self, spot at, double *value) {
     const kernel_problem *p = self->problem;
     const image_shape *image = p->op == KERNEL_CONVOLUTION ? &p->image.y : &p->image.x;
-    if (p->op == KERNEL_MATMUL || p->op == KERNEL_CONVOLUTION_FILTER) {
-        *expected = (p->op == KERNEL_MATMUL ? product_at : filter_gradient_at)(self, row, column);
-        /* GELU's input is the product itself. */
-        return element(self, p->flags & WITH_GELU ? 4 : 0, row * self->columns + column) -
-               *expected;
-    }
-    *expected =
-        (p->op == KERNEL_CONVOLUTION ? convolution_at : data_gradient_at)(self, row, column);
     size_t pixels = image_pixels(image);
-    return element(self, 0, image_index(image, row / pixels, column, row % pixels)) - *expected;
+    size_t index = p->op == KERNEL_MATMUL || p->op == KERNEL_CONVOLUTION_FILTER
+                       ? at.row * self->columns + at.column
+                       : image_index(image, at.row / pixels, at.column, at.row % pixels);
+    size_t operand = p->flags & WITH_GELU ? 4 : 0; /* GELU's input is the product itself */
+    autotune_type type = self->operands.shapes[operand].type;
+    const char *result = self->operands.device[operand];
+    float stored = 0;
+    TRY(engine_read(self->operands.engine, &stored, result + index * element_size(type),
+                    element_size(type)));
+    elements_load(type, &stored, 0, 1, value);
+    return AUTOTUNE_OK;
+}
+
+static autotune_status widen_inputs(spots *self) {
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        const operand_shape *shape = &self->operands.shapes[i];
+        size_t count = size_min(shape->count, OPERAND_PERIOD);
+        if (!self->operands.periods[i])
+            continue;
+        self->inputs[i] = calloc(count, sizeof(double));
+        if (!self->inputs[i])
+            return OUT_OF_MEMORY("the reference");
+        elements_load(shape->type, self->operands.periods[i], 0, count, self->inputs[i]);
+    }
+    return AUTOTUNE_OK;
 }
 
 static void measure_result(spots *self) {
@@ -117,12 +156,9 @@ static size_t pick(random_stream *random, size_t count, bool first, bool last) {
 }
 
 static autotune_status check_spots(spots *self, const kernel *subject) {
-    operand_set *operands = &self->operands;
-    size_t result = self->problem->flags & WITH_GELU ? 4 : 0;
-    TRY(operands_make(operands, subject->engine, self->problem));
-    TRY(kernel_run(subject, operands->device));
-    TRY(engine_read(subject->engine, operands->host[result], operands->device[result],
-                    operand_size(&operands->shapes[result])));
+    TRY(operands_make(&self->operands, subject->engine, self->problem));
+    TRY(kernel_run(subject, self->operands.device));
+    TRY(widen_inputs(self));
     measure_result(self);
     size_t count = size_min(MOST_SPOTS, size_max(FEWEST_SPOTS, TERMS_IN_ALL / self->terms));
     random_stream random = {0};
@@ -130,10 +166,12 @@ static autotune_status check_spots(spots *self, const kernel *subject) {
     /* So that a result of one element, which may cancel to nothing, is held to its terms' size. */
     double norm = LARGEST_OPERAND * sqrt((double)self->terms);
     for (size_t i = 0; i < count; i++) {
-        size_t row = pick(&random, self->rows, i % 8 == 0, i % 8 == 1);
-        size_t column = pick(&random, self->columns, i % 8 == 2, i % 8 == 3);
-        double expected = 0;
-        error = hypot(error, error_at(self, row, column, &expected));
+        spot at = {pick(&random, self->rows, i % 8 == 0, i % 8 == 1)};
+        at.column = pick(&random, self->columns, i % 8 == 2, i % 8 == 3);
+        double expected = expected_at(self, at);
+        double got = 0;
+        TRY(read_result(self, at, &got));
+        error = hypot(error, got - expected);
         norm = hypot(norm, expected);
     }
     double limit = tolerance_of_norm(subject, self->terms);
@@ -148,5 +186,7 @@ autotune_status verify_spots(const kernel *subject) {
     spots self = {&subject->problem};
     autotune_status status = check_spots(&self, subject);
     operands_free(&self.operands);
+    for (size_t i = 0; i < MOST_OPERANDS; i++)
+        free(self.inputs[i]);
     return verify_blame(subject, status);
 }

@@ -18,10 +18,16 @@ static const double near_miss = 0.9;
 typedef struct lone_op {
     const kernel_problem *problem;
     char variant[64];
-    bool has_operands;
+    bool has_operands, has_code;
     operand_set operands;
     kernel kernel;
 } lone_op;
+
+static autotune_status warm_variants(void *user) {
+    const lone_op *self = user;
+    kernel_warm(self->operands.engine, self->problem, NULL);
+    return AUTOTUNE_OK;
+}
 
 static autotune_status make_operands(lone_op *self) {
     self->has_operands = true;
@@ -41,6 +47,9 @@ static int step(void *user) {
     lone_op *self = user;
     if (!self->has_operands)
         TRY(make_operands(self));
+    if (!self->has_code)
+        TRY(engine_open_together(self->operands.engine, warm_variants, self));
+    self->has_code = true;
     if (!self->kernel.variant)
         TRY(kernel_open(&self->kernel, self->operands.engine, self->problem, self->variant));
     return (int)kernel_run(&self->kernel, self->operands.device);

@@ -31,10 +31,8 @@ static autotune_status compare_control(const update_control *got, const update_c
     return AUTOTUNE_OK;
 }
 
-static autotune_status compare(const kernel *subject, const operand_set *operands, size_t operand,
-                               const void *truth) {
-    const operand_shape *shape = &operands->shapes[operand];
-    const void *got = operands->host[operand];
+static autotune_status compare(const kernel *subject, const operand_shape *shape, size_t operand,
+                               const void *got, const void *truth) {
     if (shape->holds == HOLDS_CONTROL)
         return compare_control(got, truth);
     if (shape->holds == HOLDS_LABELS)
@@ -58,34 +56,46 @@ static autotune_status compare(const kernel *subject, const operand_set *operand
     return AUTOTUNE_OK;
 }
 
-static autotune_status run_both(const kernel *subject, operand_set *operands, void **truth) {
-    TRY(operands_make(operands, subject->engine, &subject->problem));
+/* Every operand whole on the host: as the device has it, and as the reference does. */
+typedef struct comparison {
+    operand_set operands;
+    void *got[MOST_OPERANDS], *truth[MOST_OPERANDS];
+} comparison;
+
+static autotune_status fetch(comparison *self, size_t operand) {
+    const operand_set *operands = &self->operands;
+    return engine_read(operands->engine, self->got[operand], operands->device[operand],
+                       operand_size(&operands->shapes[operand]));
+}
+
+static autotune_status run_both(comparison *self, const kernel *subject) {
+    TRY(operands_make(&self->operands, subject->engine, &subject->problem));
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
-        const operand_shape *shape = &operands->shapes[i];
-        if (!operands->host[i])
+        const operand_shape *shape = &self->operands.shapes[i];
+        if (!shape->count)
             continue;
-        truth[i] = calloc(shape->count, sizeof(double));
-        if (!truth[i])
+        self->got[i] = malloc(operand_size(shape));
+        self->truth[i] = calloc(shape->count, sizeof(double));
+        if (!self->got[i] || !self->truth[i])
             return OUT_OF_MEMORY("the reference");
+        TRY(fetch(self, i));
         if (shape->type == AUTOTUNE_BYTES)
-            memcpy(truth[i], operands->host[i], shape->count);
+            memcpy(self->truth[i], self->got[i], shape->count);
         else
-            elements_load(shape->type, operands->host[i], 0, shape->count, truth[i]);
+            elements_load(shape->type, self->got[i], 0, shape->count, self->truth[i]);
     }
-    reference_run(&subject->problem, truth);
-    return kernel_run(subject, operands->device);
+    reference_run(&subject->problem, self->truth);
+    return kernel_run(subject, self->operands.device);
 }
 
 /* Inputs are compared too: a kernel must not write to them. */
-static autotune_status compare_all(const kernel *subject, operand_set *operands,
-                                   void *const *truth) {
+static autotune_status compare_all(comparison *self, const kernel *subject) {
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
-        const operand_shape *shape = &operands->shapes[i];
-        if (!truth[i])
+        if (!self->truth[i])
             continue;
-        TRY(engine_read(operands->engine, operands->host[i], operands->device[i],
-                        operand_size(shape)));
-        autotune_status status = compare(subject, operands, i, truth[i]);
+        TRY(fetch(self, i));
+        autotune_status status =
+            compare(subject, &self->operands.shapes[i], i, self->got[i], self->truth[i]);
         if (status != AUTOTUNE_OK)
             return FAIL_WITHIN(status, "operand %zu", i);
     }
@@ -93,14 +103,15 @@ static autotune_status compare_all(const kernel *subject, operand_set *operands,
 }
 
 autotune_status verify_kernel(const kernel *subject) {
-    operand_set operands;
-    void *truth[MOST_OPERANDS] = {0};
-    autotune_status status = run_both(subject, &operands, truth);
+    comparison self = {0};
+    autotune_status status = run_both(&self, subject);
     if (status == AUTOTUNE_OK)
-        status = compare_all(subject, &operands, truth);
-    operands_free(&operands);
-    for (size_t i = 0; i < MOST_OPERANDS; i++)
-        free(truth[i]);
+        status = compare_all(&self, subject);
+    operands_free(&self.operands);
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        free(self.got[i]);
+        free(self.truth[i]);
+    }
     return verify_blame(subject, status);
 }
 
@@ -155,12 +166,23 @@ static kernel_problem shrink(const kernel_problem *problem) {
     return smaller;
 }
 
+static bool spots_suffice(const kernel_problem *problem) {
+    return problem_is_convolution(problem) ||
+           (problem->op == KERNEL_MATMUL && !(problem->flags & (WITH_GELU | WITH_A_SUM)));
+}
+
+void verify_warm(const kernel *subject) {
+    if (spots_suffice(&subject->problem))
+        return;
+    kernel_problem smaller = shrink(&subject->problem);
+    kernel_warm(subject->engine, &smaller, subject->variant->name);
+}
+
 autotune_status verify_at_any_size(const kernel *subject) {
     const kernel_problem *problem = &subject->problem;
     if (problem_is_convolution(problem) || problem->op == KERNEL_MATMUL)
         TRY(verify_spots(subject));
-    if (problem_is_convolution(problem) ||
-        (problem->op == KERNEL_MATMUL && !(problem->flags & (WITH_GELU | WITH_A_SUM))))
+    if (spots_suffice(problem))
         return AUTOTUNE_OK;
     kernel_problem smaller = shrink(problem);
     kernel small;

@@ -10,6 +10,8 @@ autotune_status verify_kernel(const kernel *subject);
 /* The same in a moment: a sample of a product's or a convolution's result, and any other op at a
  * smaller size. */
 autotune_status verify_at_any_size(const kernel *subject);
+/* Warms any kernel of a smaller size that it would open. */
+void verify_warm(const kernel *subject);
 
 /* spot_check.c */
 autotune_status verify_spots(const kernel *subject);

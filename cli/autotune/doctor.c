@@ -14,6 +14,7 @@
 
 typedef struct examination {
     engine engine;
+    const precision *precision; /* under examination */
     int passed;
     json_t *faults;
     json_t *convolutions; /* why they are left out, or null */
@@ -52,13 +53,31 @@ static json_t *examine_convolutions(engine *on) {
     return json_from_text(opens ? NULL : autotune_last_error());
 }
 
+static autotune_status warm_problem(void *context, const kernel_problem *problem) {
+    kernel_warm(&((examination *)context)->engine, problem, NULL);
+    return AUTOTUNE_OK;
+}
+
+static void survey_ops(examination *self,
+                       autotune_status (*visit)(void *context, const kernel_problem *problem)) {
+    const precision *under = self->precision;
+    survey_problems(
+        &(survey){under, self->engine.backend->optional_flags, 133, 152, 75, visit, self});
+    survey_sequences(&(layer_survey){under, 2, 64, 19, 75, .visit = visit, .context = self});
+    survey_images(&(layer_survey){under, 2, 32, 6, 5, 32, 0, visit, self});
+    survey_images(&(layer_survey){under, 2, 3, 7, 6, 8, 1, visit, self});
+}
+
+static autotune_status warm_ops(void *user) {
+    survey_ops(user, warm_problem);
+    return AUTOTUNE_OK;
+}
+
 static void examine_ops(examination *self, const precision *under) {
-    survey_problems(&(survey){under, self->engine.backend->optional_flags, 133, 152, 75,
-                              examine_problem, self});
-    survey_sequences(
-        &(layer_survey){under, 2, 64, 19, 75, .visit = examine_problem, .context = self});
-    survey_images(&(layer_survey){under, 2, 32, 6, 5, 32, 0, examine_problem, self});
-    survey_images(&(layer_survey){under, 2, 3, 7, 6, 8, 1, examine_problem, self});
+    self->precision = under;
+    progress_show("compiling kernels for %s", under->name);
+    engine_open_together(&self->engine, warm_ops, self);
+    survey_ops(self, examine_problem);
 }
 
 /* Each precision to the reason why it is left out, or to null. */

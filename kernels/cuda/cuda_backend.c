@@ -81,8 +81,7 @@ static void destroy_handles(engine *self) {
     if (!self->device.stream)
         return;
     driver.cuStreamSynchronize(self->device.stream);
-    for (size_t i = 0; i < own->module_count; i++)
-        driver.cuModuleUnload(own->modules[i].module);
+    modules_unload(self);
     cudnn_session_end(self);
     if (own->cublaslt)
         cublaslt.cublasLtDestroy(own->cublaslt);
@@ -99,7 +98,6 @@ static void close_engine(engine *self) {
         destroy_handles(self);
         driver_leave(AUTOTUNE_OK);
     }
-    free(own->modules);
     free(own);
 }
 
@@ -127,5 +125,6 @@ const backend cuda_backend = {
     .close = close_engine,
     .refuses_precision = refuses_precision,
     .is_worth_tuning = is_worth_tuning,
+    .open_together = modules_open_together,
     .recorder = &graph_recorder,
 };

@@ -2,16 +2,21 @@
 #ifndef KERNELS_CUDA_CUDA_ENGINE_H
 #define KERNELS_CUDA_CUDA_ENGINE_H
 
-#include "base/hash.h"
 #include "device/cuda/driver.h"
+#include "kernels/code_cache.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/source.h"
 
-typedef struct loaded_module {
-    hash source;
+/* One of our kernels. */
+typedef struct own_module {
+    struct own_module *older;
     CUmodule module;
-    CUfunction function;
-} loaded_module;
+    CUfunction function; /* NULL until it is loaded */
+    bool awaited;        /* by a kernel that is open already */
+    autotune_status compiled;
+    compiled_code code; /* from compiling until loading */
+    char name[PROBLEM_NAME_SIZE], text[];
+} own_module;
 
 typedef struct scratch_block {
     void *memory;
@@ -23,8 +28,8 @@ typedef struct cuda_engine {
     struct cudnn_session *cudnn; /* NULL until a kernel needs it */
     struct cublasLtContext *cublaslt;
     void *workspace;
-    loaded_module *modules; /* kept, since a search comes back to each kernel many times */
-    size_t module_count;
+    own_module *modules;
+    bool gathering; /* modules, to compile them together */
     scratch_block *scratch;
     size_t scratch_count;
 } cuda_engine;
@@ -34,8 +39,14 @@ typedef struct cuda_engine {
 autotune_status scratch_borrow(engine *on, size_t size, void **memory);
 void scratch_give_back(engine *on, void *memory);
 
+/* modules.c. A module is loaded when it is found, or else when modules_open_together() returns.
+ * Unloading needs the context current. */
+autotune_status modules_find(engine *on, const kernel_source *source, const own_module **found);
+autotune_status modules_open_together(engine *on, kernel_opener *open, void *user);
+void modules_unload(engine *on);
+
 typedef struct own_stage {
-    CUfunction function;
+    const own_module *module;
     unsigned block, grid[2];
 } own_stage;
 

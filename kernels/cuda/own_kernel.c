@@ -1,8 +1,7 @@
-/* own_kernel.c - compiling, loading and launching our own kernels, and their rows of variants. */
+/* own_kernel.c - opening and launching our own kernels, and their rows of variants. */
 #include "kernels/cuda/cuda_engine.h"
 
 #include "base/array.h"
-#include "kernels/cuda/compiler.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,44 +15,6 @@ typedef struct kernel_arguments {
 
 _Static_assert(MOST_OPERANDS == 10, "prelude.cuh must agree");
 
-static autotune_status load(loaded_module *into, const compiled_code *code, const char *name) {
-    TRY(DRIVER(cuModuleLoadData, &into->module, code->bytes));
-    autotune_status status = DRIVER(cuModuleGetFunction, &into->function, into->module, name);
-    if (status != AUTOTUNE_OK)
-        driver.cuModuleUnload(into->module);
-    return status;
-}
-
-static autotune_status add_module(engine *on, const kernel_source *source, hash key) {
-    cuda_engine *own = on->context;
-    loaded_module *slot = ARRAY_PUSH(own->modules, own->module_count);
-    if (!slot)
-        return OUT_OF_MEMORY("a kernel");
-    slot->source = key;
-    compiled_code code;
-    autotune_status status =
-        compiler_fetch(source->text, ((cuda_context *)on->device.context)->capability, &code);
-    if (status == AUTOTUNE_OK)
-        status = IN_CONTEXT(&on->device, load(slot, &code, source->name));
-    free(code.bytes);
-    own->module_count -= status != AUTOTUNE_OK;
-    return status;
-}
-
-static autotune_status find_function(engine *on, const kernel_source *source, CUfunction *found) {
-    cuda_engine *own = on->context;
-    hash key = {0};
-    hash_text(&key, source->text);
-    size_t i = 0;
-    while (i < own->module_count &&
-           (own->modules[i].source.high != key.high || own->modules[i].source.low != key.low))
-        i++;
-    if (i == own->module_count)
-        TRY(add_module(on, source, key));
-    *found = own->modules[i].function;
-    return AUTOTUNE_OK;
-}
-
 autotune_status own_kernel_open(own_kernel *self, engine *on, const kernel_problem *problem,
                                 kernel_style style) {
     int multiprocessors = ((cuda_context *)on->device.context)->multiprocessors;
@@ -65,7 +26,7 @@ autotune_status own_kernel_open(own_kernel *self, engine *on, const kernel_probl
         autotune_status status = source_write(&source, problem, style, i, multiprocessors);
         self->stages[i] = (own_stage){NULL, source.block, {source.grid[0], source.grid[1]}};
         if (status == AUTOTUNE_OK)
-            status = find_function(on, &source, &self->stages[i].function);
+            status = modules_find(on, &source, &self->stages[i].module);
         free(source.text);
         TRY(status);
         self->stage_count = source.stages;
@@ -83,7 +44,7 @@ autotune_status own_stage_launch(const own_kernel *self, const engine *on, unsig
     kernel_arguments arguments = {{NULL}, self->tickets, self->partials, number};
     memcpy((void *)arguments.operands, (const void *)operands, sizeof arguments.operands);
     void *parameters[] = {&arguments};
-    return DRIVER(cuLaunchKernel, it->function, it->grid[0], it->grid[1], 1, it->block, 1, 1, 0,
+    return DRIVER(cuLaunchKernel, it->module->function, it->grid[0], it->grid[1], 1, it->block, 1, 1, 0,
                   on->device.stream, parameters, NULL);
 }
 
