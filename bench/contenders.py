@@ -23,6 +23,7 @@ class Contender:
         print(f"starting {name}", file=sys.stderr)
         self.name = name
         self.turns_ms: list[float] = []
+        self.last_status = ""
         self.process = subprocess.Popen(
             command,
             env=os.environ | environment,
@@ -55,9 +56,16 @@ class Contender:
     def median_ms(self) -> float:
         return statistics.median(self.turns_ms)
 
+    def is_running(self) -> bool:
+        return self.process.returncode is None
+
+    def status(self) -> str:
+        if self.is_running():
+            self.last_status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return self.last_status
+
     def status_mib(self, field: str) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) // 1024
+        return int(re.findall(rf"{field}:\s*(\d+)", self.status())[0]) // 1024
 
     def peak_mib(self) -> int:
         return self.status_mib("VmHWM")
@@ -67,14 +75,18 @@ class Contender:
         return self.peak_mib() - self.status_mib("RssFile")
 
     def stop(self) -> None:
-        self.process.communicate()
+        if self.is_running():
+            self.status()
+            self.process.communicate()
 
 
 def race(contenders: list[Contender], rounds: int, seconds: float) -> None:
+    """Those that have stopped keep the turns that they took."""
     deadline = time.monotonic() + seconds
+    contenders = [each for each in contenders if each.is_running()]
     for contender in contenders:
         contender.turns_ms.clear()
-    for number in range(rounds):
+    for number in range(rounds if contenders else 0):
         if number >= FEWEST_ROUNDS and time.monotonic() > deadline:
             break
         first = number % len(contenders)

@@ -1,12 +1,12 @@
-/* timers.c - each timer's reading of the same steps of mlp, taken in turns. On a GPU, CUPTI's span
- * should lie a little under the events' time, and that a little under the host's. The last line is
- * the host's before CUPTI was ever attached, and should be no different.
+/* timers.c - each timer's median for the same steps, taken in turns, as JSON. On a GPU, CUPTI's
+ * span should lie a little under the events' time, and that a little under the host's. "host,
+ * before" is from before CUPTI was ever attached, and should be no different from "host".
  *
- * Usage: build/bench/timers DEVICE BATCH; AUTOTUNE_PIN chooses the step. */
+ * It takes the options of `autotune search`, and the model as --model NAME. */
 #include "base/array.h"
 #include "base/error.h"
+#include "bench/support/model_program.h"
 #include "cli/output.h"
-#include "cli/workbench.h"
 #include "model/trainer.h"
 #include "profiler/statistics.h"
 #include "profiler/timer.h"
@@ -35,14 +35,9 @@ static autotune_status take_turn(workbench *bench, timer *clock, reading *into) 
     return AUTOTUNE_OK;
 }
 
-static autotune_status take_round(workbench *bench, timer *clock, reading *readings, bool last) {
+static autotune_status take_round(workbench *bench, timer *clock, reading *readings) {
     TRY(timer_open(clock, &bench->trainer->engine.device));
     TRY(take_turn(bench, clock, &readings[0]));
-    if (last && clock->kind->profile) {
-        json_t *profile = clock->kind->profile(clock);
-        print_json(profile);
-        json_decref(profile);
-    }
     TRY(timer_stop_tracing(clock));
     TRY(take_turn(bench, clock, &readings[1]));
     return take_turn(bench, &(timer){&host_timer, clock->device}, &readings[2]);
@@ -55,29 +50,20 @@ static autotune_status compare(workbench *bench) {
     readings[3].timer_name = "host, before";
     for (int round = 1; round <= ROUNDS; round++) {
         timer clock = {0};
-        autotune_status status = take_round(bench, &clock, readings, round == ROUNDS);
+        autotune_status status = take_round(bench, &clock, readings);
         timer_close(&clock);
         TRY(status);
     }
-    for (reading *each = readings; each < readings + TIMERS; each++) {
-        if (each->count == 0)
-            return FAIL(AUTOTUNE_ERROR_DEVICE, "%s lost every sample", each->timer_name);
-        print_field(each->timer_name, "%.4f ms; %zu of %d samples kept",
-                    statistics_median(each->ms, each->count), each->count, ROUNDS * STEPS);
-    }
-    return AUTOTUNE_OK;
+    for (reading *each = readings; each < readings + TIMERS; each++)
+        if (each->count < ROUNDS * STEPS / 2)
+            return FAIL(AUTOTUNE_ERROR_DEVICE, "%s lost most samples", each->timer_name);
+    json_t *medians = json_object();
+    for (reading *each = readings; each < readings + TIMERS; each++)
+        medians = json_put(medians, each->timer_name,
+                           json_real(statistics_median(each->ms, each->count)));
+    return print_new_json(medians);
 }
 
 int main(int argc, char **argv) {
-    arguments given = {.operand = "mlp", .flags[FLAG_NO_TUNE].text = ""};
-    if (argc != 3 || strtol(argv[2], NULL, 10) < 1) {
-        fprintf(stderr, "usage: %s DEVICE BATCH\n", argv[0]);
-        return EXIT_USAGE;
-    }
-    given.flags[FLAG_DEVICE].text = argv[1];
-    given.flags[FLAG_BATCH] = (flag_value){argv[2], strtol(argv[2], NULL, 10)};
-    if (workbench_run(&given, compare) == AUTOTUNE_OK)
-        return 0;
-    fprintf(stderr, "%s\n", autotune_last_error());
-    return EXIT_FAILED;
+    return model_program_main(argc, argv, compare);
 }

@@ -126,6 +126,15 @@ class LanguageModel(nn.Module):
         return functional.linear(features, self.wte.weight)
 
 
+def pad_vocabulary(network: nn.Module) -> None:
+    """To whole tiles, as model/graph.c pads ours: an odd width keeps products off tensor cores."""
+    if isinstance(network, LanguageModel):
+        network.wte = nn.Embedding(
+            -(-network.wte.num_embeddings // 64) * 64, network.wte.embedding_dim
+        )
+        nn.init.normal_(network.wte.weight, std=0.02)
+
+
 class Builtin(NamedTuple):
     build: Callable[[], nn.Module]
     batch: int

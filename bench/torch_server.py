@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 import torch
-from torch_models import BUILTINS, mean_loss
+from torch_models import BUILTINS, mean_loss, pad_vocabulary
 
 
 def make_step(args: argparse.Namespace) -> Callable[[], float]:
@@ -15,7 +15,9 @@ def make_step(args: argparse.Namespace) -> Callable[[], float]:
     torch.backends.cudnn.allow_tf32 = args.tf32
     torch.backends.cudnn.benchmark = True
     builtin = BUILTINS[args.model]
-    network = builtin.build().to(args.device)
+    network = builtin.build()
+    pad_vocabulary(network)
+    network.to(args.device)
     inputs = builtin.random_inputs(args.batch).to(args.device)
     if args.channels_last:
         network.to(memory_format=torch.channels_last)

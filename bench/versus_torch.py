@@ -4,6 +4,8 @@
 Run it with a Python that has torch. PyTorch's eager configurations race first: fused AdamW with and
 without bf16 autocast and, for the ResNets, channels-last. The fastest is then compiled, in each
 mode that suits the device. --torch names configurations instead. On a CPU tcmalloc is preloaded.
+On a GPU each contender takes all its turns and ends before the next starts, so that each has the
+card's whole memory.
 """
 
 import argparse
@@ -27,6 +29,7 @@ BENCH = Path(__file__).resolve().parent
 MODELS = ["mlp", "gpt-tiny", "resnet18", "resnet50"]
 SWITCHES = {"amp", "channels-last", "compile", "fused", "tf32"}
 QUALIFYING_ROUNDS, QUALIFIERS = 3, 2
+ROUNDS_ALONE = 5
 TYPES = {
     "fp32": torch.float32,
     "tf32": torch.float32,
@@ -59,6 +62,14 @@ def all_on_pins(args: argparse.Namespace) -> list[str]:
     return pins
 
 
+def admit(args: argparse.Namespace, contender: Contender) -> Contender:
+    if args.one_at_a_time:
+        race([contender], ROUNDS_ALONE, 0)
+        contender.stop()
+        print(f"{contender.name}: {contender.median_ms():.2f} ms", file=sys.stderr)
+    return contender
+
+
 def start_ours(args: argparse.Namespace, name: str, mode: str, pins: list[str]) -> Contender:
     command = [str(args.build / "bench" / "step_server"), *workload(args)]
     command += [f"--pin={pin}" for pin in pins]
@@ -66,7 +77,7 @@ def start_ours(args: argparse.Namespace, name: str, mode: str, pins: list[str]) 
     if contender.greeting["source"] == "search" and contender.greeting["id"]:
         contender.stop()  # from the cache, it holds none of the search's memory
         contender = Contender(name, command, {"AUTOTUNE_MODE": mode})
-    return contender
+    return admit(args, contender)
 
 
 def start_torch(args: argparse.Namespace, switches: list[str]) -> Contender:
@@ -79,12 +90,13 @@ def start_torch(args: argparse.Namespace, switches: list[str]) -> Contender:
         sleef = map(str, Path(sys.prefix, "lib").glob("libsleef.so"))
         environment["LD_PRELOAD"] = " ".join([tcmalloc, *sleef, os.environ.get("LD_PRELOAD", "")])
     command = [sys.executable, str(BENCH / "torch_server.py"), *workload(args), *switches]
-    return Contender(f"PyTorch {' '.join(switches) or 'eager fp32'}", command, environment)
+    name = f"PyTorch {' '.join(switches) or 'eager fp32'}"
+    return admit(args, Contender(name, command, environment))
 
 
 def has_bf16(device: str, cpu_flags: set[str]) -> bool:
     if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported())
+        return bool(torch.cuda.get_device_capability()[0] >= 8)
     return bool(cpu_flags & {*Path("/proc/cpuinfo").read_text().split()})
 
 
@@ -172,11 +184,20 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--amp", action=optional, help="try autocast (default: if bf16 is native)")
     parser.add_argument("--compile", action=optional, default=True, help="try torch.compile")
     parser.add_argument("--exhaustive", action="store_true", help="compile every combination")
+    parser.add_argument(
+        "--search",
+        action=optional,
+        default=True,
+        help="without it, the step with every switch on stands for the tuned one",
+    )
+    parser.add_argument("--one-at-a-time", action=optional, help="default: on a GPU")
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
     parser.set_defaults(peaks={})
     args = parser.parse_args()
     if args.rounds < 2:
         parser.error("quartiles need 2 rounds or more")
+    if args.one_at_a_time is None:
+        args.one_at_a_time = args.device == "cuda"
     if args.amp is None and not args.torch:
         args.amp = has_bf16(args.device, {"avx512_bf16", "amx_bf16", "bf16"})
         if not args.amp:
@@ -211,31 +232,31 @@ def print_contenders(
 
 
 def compare(args: argparse.Namespace) -> Outcome:
-    tuned = start_ours(args, "autotune tuned", "auto", [])
+    searched = start_ours(args, "autotune tuned", "auto", []) if args.search else None
     baseline = start_ours(args, "autotune baseline", "off", [])
     all_on = start_ours(args, "autotune every switch on", "off", all_on_pins(args))
     peers = start_named_peers(args) if args.torch else start_fastest_peers(args)
-    contenders = [baseline, all_on, tuned, *peers]
+    tuned = searched or all_on
+    contenders = list(dict.fromkeys([baseline, all_on, tuned, *peers]))
     race(contenders, args.rounds, args.seconds)
+    for each in contenders:
+        each.stop()
 
     print(f"{tuned.greeting['signature']} on {tuned.greeting['device']}")
     print(f"PyTorch {torch.__version__}, {len(tuned.turns_ms)} rounds")
     shares = print_contenders(args, contenders)
     best = min(peers, key=lambda peer: ratio_quartiles(peer, tuned)[1])
-    for other in (baseline, all_on, best):
+    for other in (baseline, all_on, best) if searched else (baseline, best):
         low, median, high = ratio_quartiles(other, tuned)
-        print(f"tuned over {other.name}: {median:.2f}x (quartiles {low:.2f}, {high:.2f})")
+        print(f"{tuned.name} over {other.name}: {median:.2f}x (quartiles {low:.2f}, {high:.2f})")
     print(flush=True)
-    outcome = Outcome(
+    return Outcome(
         [each.median_ms() for each in (baseline, all_on, tuned, best)],
         ratio_quartiles(best, tuned)[1],
         [shares[tuned], shares[best]],
         [tuned.peak_mib(), min(peer.peak_mib() for peer in peers)],
         [tuned.peak_data_mib(), min(peer.peak_data_mib() for peer in peers)],
     )
-    for each in contenders:
-        each.stop()
-    return outcome
 
 
 def print_summary(outcomes: dict[str, Outcome]) -> None:

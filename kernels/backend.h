@@ -51,7 +51,7 @@ typedef struct backend {
     /* Whether a problem's variants differ enough for it to be a knob. */
     bool (*is_worth_tuning)(const kernel_problem *problem);
     autotune_status (*open_together)(engine *self, kernel_opener *open, void *user); /* optional */
-    const step_recorder *recorder;   /* or NULL */
+    const step_recorder *recorder;                                                   /* or NULL */
     unsigned (*channel_block)(void); /* of the blocked layout; NULL if it has none */
 } backend;
 

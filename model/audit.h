@@ -13,7 +13,8 @@ typedef struct audit {
     size_t configuration; /* the trainer's latest that is known to have passed */
 } audit;
 
-/* Holds each kernel of the trainer's configuration to the reference, unless it has passed before. */
+/* Holds each kernel of the trainer's configuration to the reference, unless it has passed before.
+ */
 autotune_status audit_kernels(audit *self, autotune_trainer *trainer);
 
 /* Takes a step. A configuration's first also holds its kernels and its update to the reference. */

@@ -85,7 +85,8 @@ static double filter_gradient_at(const spots *self, size_t channel, size_t k) {
         size_t in_y = image_index(&g->y, 0, channel, from);
         size_t in_x = image_index(&g->x, 0, k % g->x.channels, pixel);
         for (size_t sample = 0; sample < g->samples; sample++)
-            sum += element(self, 1, in_y + sample * y_size) * element(self, 2, in_x + sample * x_size);
+            sum +=
+                element(self, 1, in_y + sample * y_size) * element(self, 2, in_x + sample * x_size);
     }
     return sum;
 }

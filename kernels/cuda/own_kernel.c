@@ -44,8 +44,8 @@ autotune_status own_stage_launch(const own_kernel *self, const engine *on, unsig
     kernel_arguments arguments = {{NULL}, self->tickets, self->partials, number};
     memcpy((void *)arguments.operands, (const void *)operands, sizeof arguments.operands);
     void *parameters[] = {&arguments};
-    return DRIVER(cuLaunchKernel, it->module->function, it->grid[0], it->grid[1], 1, it->block, 1, 1, 0,
-                  on->device.stream, parameters, NULL);
+    return DRIVER(cuLaunchKernel, it->module->function, it->grid[0], it->grid[1], 1, it->block, 1,
+                  1, 0, on->device.stream, parameters, NULL);
 }
 
 static autotune_status launch_stages(const own_kernel *self, const engine *on,

@@ -58,7 +58,6 @@ if(HAS_CUDNN)
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/empty-driver)
   target_sources(real_cudnn PRIVATE ${PROJECT_SOURCE_DIR}/cli/models.c)
   add_dependencies(real_cudnn empty_driver)
-  set(cudnn_programs double_cudnn_graph gpu_cudnn)
 endif()
 
 # The example's own source on the doubles, with only its launches' brackets rewritten.
@@ -75,9 +74,19 @@ set_target_properties(cuda_trainer_on_doubles PROPERTIES CXX_STANDARD 20
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set_source_files_properties(${example} PROPERTIES COMPILE_OPTIONS "-w;-Wno-error")
 
+add_executable(record_gpu record_gpu.c)
+target_link_libraries(record_gpu PRIVATE model_program)
+set_target_properties(record_gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 # What scripts/gpu-check runs, short of the example that nvcc builds.
 add_custom_target(gpu_check_programs)
-add_dependencies(gpu_check_programs autotune_program autotune-db bench_step_server bench_timers
-                 bench_gemm_overhead gpu_device gpu_gemm gpu_kernels gpu_search gpu_training
-                 gpu_user_kernel cuda_trainer_on_doubles
-                 double_cublasLt double_cupti double_nvidia-ml double_nvrtc ${cudnn_programs})
+add_dependencies(gpu_check_programs autotune_program autotune-db bench_gemm_overhead
+                 bench_kernel_times bench_step_server bench_timers record_gpu gpu_device gpu_gemm
+                 gpu_kernels gpu_search gpu_training gpu_user_kernel)
+add_custom_target(gpu_check_rehearsal)
+add_dependencies(gpu_check_rehearsal gpu_check_programs cuda_trainer_on_doubles double_cublasLt
+                 double_cupti double_nvidia-ml double_nvrtc)
+if(HAS_CUDNN)
+  add_dependencies(gpu_check_programs gpu_cudnn)
+  add_dependencies(gpu_check_rehearsal double_cudnn_graph)
+endif()
