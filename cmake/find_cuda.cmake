@@ -26,6 +26,13 @@ foreach(folder IN LISTS wheel_folders)
   file(GLOB wheels ${folder}/*)
   list(APPEND roots ${wheels})
 endforeach()
+# The wheels that PyTorch brings lack crt/, but its Triton has a copy.
+set(find_triton "import importlib.util as u; print(*u.find_spec('triton').submodule_search_locations, end='')")
+execute_process(COMMAND ${python} -c "${find_triton}" OUTPUT_VARIABLE triton ERROR_QUIET)
+find_path(CUDA_FOLDER_OF_crt_host_defines_h crt/host_defines.h HINTS ${roots} PATH_SUFFIXES include)
+if(triton)
+  find_path(CUDA_FOLDER_OF_crt_host_defines_h crt/host_defines.h HINTS ${triton}/backends/nvidia/include)
+endif()
 
 foreach(header cuda.h cublasLt.h nvrtc.h cupti_activity.h cuda_runtime_api.h crt/host_defines.h)
   string(MAKE_C_IDENTIFIER "CUDA_FOLDER_OF_${header}" variable)

@@ -3,6 +3,7 @@
 #include "base/element.h"
 #include "ops/operands.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool uses_tensor_cores(const kernel *subject) {
@@ -46,5 +47,8 @@ double tolerance_of_elements(const kernel *subject, size_t operand, double large
 double tolerance_of_norm(const kernel *subject, size_t terms) {
     double rounding =
         result_precision(subject->engine, &subject->problem) == AUTOTUNE_F32 ? 1e-5 : 0.005;
+    /* A GPU's library may add all the terms in one chain, whose roundings make a random walk. */
+    if (subject->engine->backend->is_accelerator)
+        rounding = fmax(rounding, 0x1p-24 * sqrt((double)terms));
     return rounding + (uses_tensor_cores(subject) ? truncation(terms) : 0);
 }

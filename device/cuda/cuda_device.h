@@ -13,6 +13,8 @@ autotune_status cuda_identify(device *self);
 /* Each loads its library to write "NAME VERSION". */
 autotune_status cuda_describe_cublaslt(char *text, size_t size);
 autotune_status cuda_describe_cudnn(char *text, size_t size);
+/* Such as 91002 for 9.10.2. Fails if it is for another major version of CUDA. */
+autotune_status cuda_cudnn_version(size_t *version);
 
 /* staging.c: queues a copy from the host through pinned memory. Both need the context current. */
 autotune_status staging_upload(device *self, void *memory, const void *host, size_t size);

@@ -12,11 +12,13 @@
 #include <cudnn_graph.h>
 #else
 size_t cudnnGetVersion(void);
+size_t cudnnGetCudartVersion(void);
 #endif
 
 static struct {
     NVIDIA_MEMBER(cublasLtGetVersion)
     NVIDIA_MEMBER(cudnnGetVersion)
+    NVIDIA_MEMBER(cudnnGetCudartVersion)
 } versions;
 
 static nvidia_library cublaslt = {
@@ -25,7 +27,8 @@ static nvidia_library cublaslt = {
 
 static nvidia_library cudnn = {
     CUDNN_SONAME, CUDNN_REMEDY,
-    (const nvidia_symbol[]){NVIDIA_SYMBOL(versions, cudnnGetVersion){0}}};
+    (const nvidia_symbol[]){NVIDIA_SYMBOL(versions, cudnnGetVersion)
+                                NVIDIA_SYMBOL(versions, cudnnGetCudartVersion){0}}};
 
 static void format_version(char *text, size_t size, const char *name, size_t version) {
     snprintf(text, size, "%s %zu.%zu.%zu", name, version / 10000, version / 100 % 100,
@@ -38,9 +41,21 @@ autotune_status cuda_describe_cublaslt(char *text, size_t size) {
     return AUTOTUNE_OK;
 }
 
-autotune_status cuda_describe_cudnn(char *text, size_t size) {
+/* Its file has one name whichever CUDA it is for, and the wrong one may abort the process. */
+autotune_status cuda_cudnn_version(size_t *version) {
     TRY(nvidia_load(&cudnn));
-    format_version(text, size, "cuDNN", versions.cudnnGetVersion());
+    size_t major = versions.cudnnGetCudartVersion() / 1000;
+    *version = versions.cudnnGetVersion();
+    return major == AUTOTUNE_CUDA
+               ? AUTOTUNE_OK
+               : FAIL(AUTOTUNE_ERROR_DEVICE, "%s is for CUDA %zu, but this build needs %d; %s",
+                      cudnn.path, major, AUTOTUNE_CUDA, CUDNN_REMEDY);
+}
+
+autotune_status cuda_describe_cudnn(char *text, size_t size) {
+    size_t version = 0;
+    TRY(cuda_cudnn_version(&version));
+    format_version(text, size, "cuDNN", version);
     return AUTOTUNE_OK;
 }
 
@@ -65,8 +80,10 @@ static autotune_status describe_software(device *self) {
     if (nvidia_is_resident(cublaslt.soname) &&
         cuda_describe_cublaslt(text, sizeof text) == AUTOTUNE_OK)
         text_append(self->versions, sizeof self->versions, ", %s", text);
-    if (nvidia_is_resident(cudnn.soname) && cuda_describe_cudnn(text, sizeof text) == AUTOTUNE_OK)
+    if (nvidia_is_resident(cudnn.soname) && nvidia_load(&cudnn) == AUTOTUNE_OK) {
+        format_version(text, sizeof text, "cuDNN", versions.cudnnGetVersion());
         text_append(self->versions, sizeof self->versions, ", %s", text);
+    }
     return AUTOTUNE_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/cuda/cudnn_api.h"
 
+#include "device/cuda/cuda_device.h"
+
 #include <nvrtc.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +18,8 @@ static nvidia_library compiler = {NVIDIA_SONAME("libnvrtc"), "cuDNN compiles ker
                                   (const nvidia_symbol[]){NVIDIA_SYMBOL(nvrtc, nvrtcVersion){0}}};
 
 autotune_status cudnn_load(void) {
+    size_t version = 0;
+    TRY(cuda_cudnn_version(&version));
     return nvidia_load(&library);
 }
 

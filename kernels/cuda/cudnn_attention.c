@@ -4,6 +4,7 @@
 #include "kernels/cuda/cudnn_builder.h"
 
 #include "base/element.h"
+#include "device/cuda/cuda_device.h"
 
 #include <math.h>
 
@@ -18,10 +19,21 @@ typedef struct attention {
     cudnn_tensor queries, turned_keys, scale;
 } attention;
 
+/* NVIDIA disowns attention in 9.10.0 and 9.10.1. Up to 9.15.0, the keys that fill out the last tile
+ * can turn a gradient into NaN. */
+static bool is_sound_in_this_version(const kernel_problem *p) {
+    enum { KEY_TILE = 128 };
+    size_t version = 0;
+    if (cuda_cudnn_version(&version) != AUTOTUNE_OK || version == 91000 || version == 91001)
+        return false;
+    return version > 91500 || p->op == KERNEL_ATTENTION || p->layer.length % KEY_TILE == 0;
+}
+
 /* Its fp32 graphs would run on tensor cores, and have no gradient. */
 bool attention_suits_cudnn(const kernel_problem *p) {
     size_t size = p->columns / p->layer.heads;
-    return p->type != AUTOTUNE_F32 && size % 8 == 0 && size <= LARGEST_HEAD && p->layer.length > 1;
+    return p->type != AUTOTUNE_F32 && size % 8 == 0 && size <= LARGEST_HEAD &&
+           p->layer.length > 1 && is_sound_in_this_version(p);
 }
 
 size_t attention_scratch_size(const kernel_problem *p) {

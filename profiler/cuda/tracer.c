@@ -1,10 +1,11 @@
 #include "profiler/cuda/tracer.h"
 
 #include "base/array.h"
-#include "device/cuda/library.h"
+#include "device/cuda/driver.h"
 #include "profiler/cuda/records.h"
 
 #include <cupti_callbacks.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -16,7 +17,8 @@
     X(cuptiGetVersion) X(cuptiGetResultString) X(cuptiSubscribe) X(cuptiUnsubscribe)               \
     X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback)                    \
     X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityFlushAll)                        \
-    X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) X(cuptiFinalize)
+    X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) X(cuptiFinalize)          \
+    X(cuptiEnableDomain) X(cuptiGetTimestamp)
 /* clang-format on */
 
 static struct { CUPTI_FUNCTIONS(NVIDIA_MEMBER) } cupti;
@@ -42,7 +44,8 @@ static atomic_flag taken = ATOMIC_FLAG_INIT;
 static _Thread_local int members; /* not 0 only in the thread that set `taken` */
 static CUpti_SubscriberHandle subscriber;
 static uint32_t loaded_version;
-static bool tracing;
+static bool owns_buffers, tracing;
+static _Thread_local bool detaching;
 
 /* CUPTI delivers buffers on a thread of its own too. */
 static pthread_mutex_t inbox_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -129,13 +132,27 @@ static uint64_t CUPTIAPI monotonic_nanoseconds(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* We subscribe only to learn whether another tool has, and to keep the next one out. */
-static void CUPTIAPI ignore_call(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                                 const void *data) {
+/* Only on the way out of a driver's call can CUPTI detach while other threads use CUDA. */
+static void CUPTIAPI detach_if_asked(void *user, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                                     const void *call) {
     (void)user;
-    (void)domain;
     (void)id;
-    (void)data;
+    if (!detaching || domain != CUPTI_CB_DOMAIN_DRIVER_API ||
+        ((const CUpti_CallbackData *)call)->callbackSite != CUPTI_API_EXIT)
+        return;
+    detaching = false;
+    cupti.cuptiUnsubscribe(subscriber);
+    subscriber = NULL;
+    cupti.cuptiFinalize();
+}
+
+/* While CUPTI is attached, every launch of the training that follows pays for it. */
+static void detach(void) {
+    CUcontext any = NULL;
+    detaching = true;
+    if (cupti.cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API) == CUPTI_SUCCESS)
+        driver.cuCtxGetCurrent(&any);
+    detaching = false;
 }
 
 static activity_list empty_inbox(void) {
@@ -155,29 +172,49 @@ autotune_status tracer_switch(bool on) {
     return AUTOTUNE_OK;
 }
 
+static bool is_near(uint64_t nanoseconds, double seconds) {
+    return fabs(1e-9 * (double)nanoseconds - seconds) < 10;
+}
+
+/* torch.profiler leaves behind a clock that counts the processor's cycles. CUPTI's own is the time
+ * of day, or under WSL the time since boot. */
+static autotune_status settle_clock(void) {
+    if (loaded_version >= TAKES_OUR_CLOCK)
+        return CUPTI(cuptiActivityRegisterTimestampCallback, monotonic_nanoseconds);
+    uint64_t now = 0;
+    struct timespec raw;
+    TRY(CUPTI(cuptiGetTimestamp, &now));
+    clock_gettime(CLOCK_MONOTONIC_RAW, &raw);
+    return is_near(now, (double)time(NULL)) || is_near(now, (double)raw.tv_sec)
+               ? AUTOTUNE_OK
+               : FAIL(AUTOTUNE_ERROR_DEVICE, "another profiler has changed CUPTI's clock");
+}
+
 static autotune_status subscribe(void) {
     TRY(nvidia_load(&library));
     CUpti_SubscriberHandle made = NULL;
-    TRY(CUPTI(cuptiSubscribe, &made, ignore_call, NULL));
+    TRY(CUPTI(cuptiSubscribe, &made, detach_if_asked, NULL));
     subscriber = made;
     TRY(CUPTI(cuptiGetVersion, &loaded_version));
-    if (loaded_version >= TAKES_OUR_CLOCK)
-        TRY(CUPTI(cuptiActivityRegisterTimestampCallback, monotonic_nanoseconds));
-    return CUPTI(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer);
+    TRY(settle_clock());
+    TRY(CUPTI(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer));
+    owns_buffers = true;
+    return AUTOTUNE_OK;
 }
 
 static void unsubscribe(void) {
     for (size_t i = 0; tracing && i < COUNT_OF(kinds); i++)
         cupti.cuptiActivityDisable(kinds[i]);
     tracing = false;
-    if (subscriber) {
+    if (owns_buffers) { /* or else both they and the attachment may be another tool's */
         cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-        cupti.cuptiUnsubscribe(subscriber);
-        /* While CUPTI is attached, every launch of the training that follows pays for it. */
         if (loaded_version >= DETACHES_SAFELY)
-            cupti.cuptiFinalize();
+            detach();
     }
+    if (subscriber)
+        cupti.cuptiUnsubscribe(subscriber);
     subscriber = NULL;
+    owns_buffers = false;
     activity_list unread = empty_inbox();
     activities_clear(&unread);
     atomic_flag_clear(&taken);

@@ -74,6 +74,11 @@ set_target_properties(cuda_trainer_on_doubles PROPERTIES CXX_STANDARD 20
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set_source_files_properties(${example} PROPERTIES COMPILE_OPTIONS "-w;-Wno-error")
 
+if(NOT AUTOTUNE_SANITIZE)
+  add_test(NAME cuda_from_wheels COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/from_wheels ${PROJECT_BINARY_DIR})
+  set_tests_properties(cuda_from_wheels PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
 add_executable(record_gpu record_gpu.c)
 target_link_libraries(record_gpu PRIVATE model_program)
 set_target_properties(record_gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

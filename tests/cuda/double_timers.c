@@ -68,6 +68,7 @@ Test(double_timers, samples_with_dropped_late_or_timeless_records_are_discarded)
 Test(double_timers, events_stand_in_and_the_warning_says_why) {
     const char *const cases[][2] = {{"cupti-busy", "another profiler or debugger is using CUPTI"},
                                     {"cupti-denied", "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"},
+                                    {"cupti-foreign-clock", "has changed CUPTI's clock"},
                                     {"cupti-silent", "it delivers no usable records"}};
     setenv("AUTOTUNE_LOG", "info", 1);
     int kept_stderr = dup(STDERR_FILENO);

@@ -1,6 +1,8 @@
 /* Which of cuDNN's engines are taken, and what happens when they are missing or wrong. */
+#include "base/random.h"
 #include "kernels/cuda/cudnn_session.h"
 #include "ops/operands.h"
+#include "ops/tolerance.h"
 #include "ops/tune_op.h"
 #include "ops/verify.h"
 #include "tests/cuda/cudnn/malformed.h"
@@ -152,6 +154,52 @@ Test(double_cudnn, attention_falls_back_to_products_where_cudnn_has_no_engine) {
     cr_expect_str_eq(subject.variant->name, "sliced");
     EXPECT_OK(verify_kernel(&subject));
     kernel_close(&subject);
+}
+
+/* The first filter of ResNet-50 at batch 512, which a thread may sum from end to end. */
+Test(double_cudnn, a_right_sum_of_millions_of_terms_is_within_the_limit) {
+    const size_t terms = (size_t)512 * 112 * 112;
+    kernel subject = {convolution(KERNEL_CONVOLUTION_FILTER, AUTOTUNE_F32, 1), .engine = &gpu};
+    random_stream random = {0};
+    double error = 0;
+    double norm = 0;
+    for (int spot = 0; spot < 4; spot++) {
+        float narrow = 0;
+        double wide = 0;
+        for (size_t i = 0; i < terms; i++) {
+            float term = (float)random_signed(&random);
+            narrow += term;
+            wide += term;
+        }
+        error = hypot(error, narrow - wide);
+        norm = hypot(norm, wide);
+    }
+    cr_log_info("it is off by %.3g", error / norm);
+    cr_expect_gt(error / norm, tolerance_of_norm(&subject, 1000));
+    cr_expect_lt(error / norm, tolerance_of_norm(&subject, terms));
+}
+
+Test(double_cudnn, one_for_another_cuda_is_refused) {
+    kernel_problem problem = convolution(KERNEL_CONVOLUTION, AUTOTUNE_F32, 1);
+    kernel subject;
+    plant("foreign-cudnn");
+    EXPECT_ERROR(kernel_open(&subject, &gpu, &problem, DEFAULT_VARIANT), AUTOTUNE_ERROR_DEVICE,
+                 "but this build needs");
+}
+
+static bool fuses_attention(kernel_op op, unsigned length) {
+    kernel_problem problem = {op, AUTOTUNE_BF16, AUTOTUNE_BF16, length, 64, .layer = {length, 1}};
+    return cudnn_variants[0].supports(&cudnn_variants[0], &problem, 0);
+}
+
+Test(double_cudnn, attention_is_not_fused_where_a_version_is_known_to_fail) {
+    cr_expect(fuses_attention(KERNEL_ATTENTION_BACKWARD, 192));
+    plant("cudnn-9.15.0");
+    cr_expect_not(fuses_attention(KERNEL_ATTENTION_BACKWARD, 192));
+    cr_expect(fuses_attention(KERNEL_ATTENTION_BACKWARD, 256));
+    cr_expect(fuses_attention(KERNEL_ATTENTION, 192));
+    plant("cudnn-9.10.1");
+    cr_expect_not(fuses_attention(KERNEL_ATTENTION, 256));
 }
 
 static autotune_status queue_kernel(void *user) {

@@ -23,5 +23,7 @@ UNUSABLE(cuLibraryLoadFromFile) UNUSABLE(cuLibraryGetKernel) UNUSABLE(cuLibraryU
 UNUSABLE(cuLinkCreate) UNUSABLE(cuLinkAddData) UNUSABLE(cuLinkComplete) UNUSABLE(cuLinkDestroy)
 UNUSABLE(cuKernelGetAttribute) UNUSABLE(cuKernelSetAttribute) UNUSABLE(cuLaunchKernel)
 UNUSABLE(cuLaunchKernelEx) UNUSABLE(cuLaunchCooperativeKernel)
-UNUSABLE(cuOccupancyMaxPotentialClusterSize)
+UNUSABLE(cuOccupancyMaxPotentialClusterSize) UNUSABLE(cuModuleLoadData) UNUSABLE(cuModuleUnload)
+UNUSABLE(cuModuleGetFunction) UNUSABLE(cuTensorMapEncodeTiled) UNUSABLE(cuTensorMapEncodeIm2col)
+UNUSABLE(cuKernelGetFunction)
     /* clang-format on */

@@ -24,7 +24,8 @@ static const char h100[] =
     " \"maxThreadsPerBlock\":1024, \"maxThreadsPerSM\":2048, \"maxBlockSize\":[1024,1024,64],"
     " \"maxGridSize\":[2147483647,65535,65535], \"totalGlobalMem\":85017493504,"
     " \"l2CacheSize\":52428800, \"smClockRateKHz\":1980000, \"memClockRateKHz\":2619000,"
-    " \"supportCoopLaunch\":1, \"pciDeviceId\":0, \"isTccDriver\":0, \"cudaDeviceId\":0}";
+    " \"supportCoopLaunch\":1, \"pciDeviceId\":0, \"isTccDriver\":0, \"cudaDeviceId\":0,"
+    " \"memoryBusWidth\":5120, \"oversizedSharedMemoryPerBlock\":0, \"smCountOrigin\":0}";
 
 static cudnn_target target;
 

@@ -16,6 +16,8 @@ static struct CUctx_st {
 } primary;
 static _Thread_local int pushes;
 
+void (*gpu_call_observer)(void);
+
 bool gpu_has_fault(const char *name) {
     const char *list = getenv("CUDA_DOUBLE");
     size_t length = strlen(name);
@@ -182,6 +184,8 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
 
 CUresult cuCtxGetCurrent(CUcontext *pctx) {
     *pctx = pushes ? &primary : NULL;
+    if (gpu_call_observer)
+        gpu_call_observer();
     return started();
 }
 

@@ -126,7 +126,13 @@ const char *cudnnGetErrorString(cudnnStatus_t status) {
 }
 
 size_t cudnnGetVersion(void) {
-    return (size_t)CUDNN_MAJOR * 10000;
+    if (gpu_has_fault("cudnn-9.10.1"))
+        return 91001;
+    return gpu_has_fault("cudnn-9.15.0") ? 91500 : 91900;
+}
+
+size_t cudnnGetCudartVersion(void) {
+    return gpu_has_fault("foreign-cudnn") ? CUDA_VERSION - 1000 : CUDA_VERSION;
 }
 
 static void *copy_of(const void *data, size_t size) {

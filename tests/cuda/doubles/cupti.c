@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define REFUSE(...) (gpu_refuse(CUDA_SUCCESS, __VA_ARGS__), CUPTI_ERROR_INVALID_OPERATION)
 
@@ -21,6 +22,8 @@ typedef struct seen {
 static bool subscribed, attached, enabled[3];
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
+static CUpti_CallbackFunc told;
+static _Thread_local bool leaving_driver;
 static seen held[MOST_RECORDS];
 static size_t held_count, dropped_count;
 
@@ -46,14 +49,35 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char **str) {
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
                            void *userdata) {
-    (void)callback;
     (void)userdata;
     if (subscribed)
         return REFUSE("a second subscription");
     if (gpu_has_fault("cupti-busy"))
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     subscribed = attached = true;
+    told = callback;
     *subscriber = (CUpti_SubscriberHandle)&subscribed;
+    return CUPTI_SUCCESS;
+}
+
+static void tell_of_call(void) {
+    CUpti_CallbackId id = CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent;
+    told(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &(CUpti_CallbackData){CUPTI_API_ENTER});
+    leaving_driver = true;
+    told(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &(CUpti_CallbackData){CUPTI_API_EXIT});
+    leaving_driver = false;
+}
+
+CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle subscriber,
+                              CUpti_CallbackDomain domain) {
+    if (!subscribed || !subscriber || domain != CUPTI_CB_DOMAIN_DRIVER_API)
+        return REFUSE("calls of domain %d, or with no subscription", domain);
+    gpu_call_observer = enable ? tell_of_call : NULL;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
+    *timestamp = gpu_has_fault("cupti-foreign-clock") ? 12345 : (uint64_t)time(NULL) * 1000000000;
     return CUPTI_SUCCESS;
 }
 
@@ -62,12 +86,15 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
         held_count)
         return REFUSE("unsubscribing twice, or with tracing on or records unread");
     subscribed = false;
+    gpu_call_observer = NULL;
     return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiFinalize(void) {
     if (subscribed || gpu_is_busy())
         return REFUSE("detaching while subscribed, or with work in flight");
+    if (!leaving_driver)
+        return REFUSE("detaching outside a driver's call, in a race with other threads");
     attached = false;
     complete = NULL;
     return CUPTI_SUCCESS;

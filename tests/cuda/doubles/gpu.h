@@ -28,6 +28,9 @@ CUresult gpu_refuse(CUresult result, const char *format, ...) __attribute__((for
 CUresult gpu_ready(void);
 void gpu_crash(CUresult sticky);
 
+/* Told of each cuCtxGetCurrent(), which stands for any call; NULL while nothing listens. */
+extern void (*gpu_call_observer)(void);
+
 /* Counts what must be destroyed before the context is. */
 void gpu_keep_context(void); /* it may outlive the program, with all that is in it */
 void gpu_count_object(int change);
