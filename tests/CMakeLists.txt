@@ -79,6 +79,10 @@ foreach(check IN LISTS docs_checks)
   set_test_rules(docs_${check})
 endforeach()
 
+if(Python3_VERSION VERSION_GREATER_EQUAL 3.10)
+  add_test(NAME gpu_check COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/cuda/check_gpu_check.py)
+endif()
+
 # The longest start first, so that none is left to run alone at the end.
 foreach(name python test_cache_faults)
   if(TEST ${name})
