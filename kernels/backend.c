@@ -126,16 +126,19 @@ autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *prob
                             const char *variant) {
     char name[PROBLEM_NAME_SIZE];
     bool any = strcmp(variant, DEFAULT_VARIANT) == 0;
+    const kernel_variant *declined = NULL;
     autotune_status status = FAIL(AUTOTUNE_ERROR_DEVICE, "it does not support this problem");
     for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
         if (!(any ? suits(*each, problem) : strcmp((*each)->name, variant) == 0) ||
             !takes(on, *each, problem))
             continue;
-        *self = (kernel){.problem = *problem, .variant = *each, .engine = on};
+        *self =
+            (kernel){.problem = *problem, .variant = *each, .engine = on, .instead_of = declined};
         status = (*each)->open(self);
         if (status == AUTOTUNE_OK)
             return status;
         kernel_close(self);
+        declined = declined ? declined : *each;
         /* Falling back for want of memory would make the choice, and so the bits, vary by run. */
         if (status == AUTOTUNE_ERROR_MEMORY)
             break;

@@ -68,7 +68,8 @@ struct kernel {
     kernel_problem problem;
     const kernel_variant *variant;
     engine *engine;
-    void *plan; /* the variant's own */
+    void *plan;                       /* the variant's own */
+    const kernel_variant *instead_of; /* the default, if that declined; else NULL */
 };
 
 enum { MOST_THREADS = 256 };

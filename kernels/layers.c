@@ -1,12 +1,21 @@
 /* layers.c - the operands and geometry of the ops over sequences and images. */
 #include "kernels/operand_shapes.h"
 
+#include <limits.h>
+
 bool problem_is_over_images(const kernel_problem *problem) {
     return problem->op >= KERNEL_BATCH_NORM;
 }
 
 bool problem_is_convolution(const kernel_problem *problem) {
     return problem->op >= KERNEL_CONVOLUTION && problem->op <= KERNEL_CONVOLUTION_FILTER;
+}
+
+/* A byte of the mask must be one vector's, which 16-bit types have with channels last. */
+bool problem_takes_mask(const kernel_problem *problem) {
+    return (problem->flags & (WITH_RELU | WITH_RUNNING | WITH_MASK)) == WITH_RELU &&
+           problem->type != AUTOTUNE_F32 && problem->image.x.block == problem->columns &&
+           problem->columns % CHAR_BIT == 0;
 }
 
 kernel_problem image_problem(kernel_op op, autotune_type type, image_geometry image) {
@@ -44,6 +53,8 @@ static void norm_operands(const kernel_problem *p, operand_shape *shapes) {
     shapes[NORM_RUNNING_MEAN] = input(p->columns, AUTOTUNE_F32);
     shapes[NORM_RUNNING_MEAN].written = !(p->flags & WITH_RUNNING);
     shapes[NORM_RUNNING_VARIANCE] = holding(shapes[NORM_RUNNING_MEAN], HOLDS_SQUARES);
+    shapes[NORM_MASK] =
+        holding(output(count_if(p, WITH_MASK, count / CHAR_BIT), AUTOTUNE_BYTES), HOLDS_BITS);
 }
 
 static void norm_backward_operands(const kernel_problem *p, operand_shape *shapes) {
@@ -55,6 +66,8 @@ static void norm_backward_operands(const kernel_problem *p, operand_shape *shape
     shapes[NORM_BACKWARD_SAVED] = holding(input(saved, AUTOTUNE_F32), HOLDS_FRACTIONS);
     shapes[NORM_DSCALE] = shapes[NORM_DSHIFT] = output(p->columns, AUTOTUNE_F32);
     shapes[NORM_BACKWARD_Y] = input(count_if(p, WITH_RELU, count), p->type);
+    if (p->flags & WITH_MASK)
+        shapes[NORM_BACKWARD_Y] = holding(input(count / CHAR_BIT, AUTOTUNE_BYTES), HOLDS_BITS);
     shapes[NORM_KEPT] = output(count_if(p, WITH_KEPT, count), p->type);
 }
 

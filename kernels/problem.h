@@ -65,7 +65,8 @@ typedef enum norm_operand {
     NORM_SAVED, /* every mean, then every 1 / sqrt(variance + epsilon) */
     NORM_SUM,
     NORM_RUNNING_MEAN,
-    NORM_RUNNING_VARIANCE
+    NORM_RUNNING_VARIANCE,
+    NORM_MASK
 } norm_operand;
 
 /* A layer norm's addend is added to dx. A batch norm starts from g = dy + addend, which WITH_RELU
@@ -105,7 +106,10 @@ typedef enum kernel_flag {
     /* The loss's gradient is multiplied by the scale; summing squares divides it out again, in
      * place; and advancing skips the update, and lowers the scale, if that sum is not finite. */
     WITH_LOSS_SCALE = 1 << 16,
-    OPTIONAL_FLAGS = 2 * WITH_LOSS_SCALE - WITH_TF32,
+    /* A batch norm also leaves a mask of where y is positive. Its gradient takes that in y's place,
+     * and goes on from a kept g as rounded to its type. */
+    WITH_MASK = 1 << 22,
+    OPTIONAL_FLAGS = (2 * WITH_LOSS_SCALE - WITH_TF32) | WITH_MASK,
     /* Every back end takes these. */
     WITH_ADDEND = 1 << 17,
     WITH_KEPT = 1 << 18,
@@ -197,7 +201,8 @@ typedef struct operand_shape {
         HOLDS_CONTROL,
         HOLDS_FRACTIONS, /* above 0, and up to 1 */
         HOLDS_SMALL_REALS,
-        HOLDS_CHOICES /* row * window_width + column, as reals */
+        HOLDS_CHOICES, /* row * window_width + column, as reals */
+        HOLDS_BITS     /* one for each element of y, from a byte's lowest */
     } holds;
 } operand_shape;
 
@@ -222,6 +227,8 @@ kernel_chain problem_chain(const kernel_problem *problem);
 void layer_operands(const kernel_problem *problem, operand_shape shapes[MOST_OPERANDS]);
 bool problem_is_over_images(const kernel_problem *problem);
 bool problem_is_convolution(const kernel_problem *problem);
+/* Whether a batch norm or its gradient may gain WITH_MASK. */
+bool problem_takes_mask(const kernel_problem *problem);
 /* Works out y's height and width, and the problem's rows (y's pixels), columns (its channels) and
  * depth (the terms in a convolution's sum). A window of 0 stands for 1. */
 kernel_problem image_problem(kernel_op op, autotune_type type, image_geometry image);

@@ -146,11 +146,19 @@ static void norm(const group *g, double *const *o) {
     }
 }
 
+static bool passed_relu(const group *g, double *const *o, size_t at) {
+    const unsigned char *mask = (const unsigned char *)o[NORM_BACKWARD_Y];
+    return g->problem->flags & WITH_MASK ? mask[at / 8] >> at % 8 & 1
+                                         : !(o[NORM_BACKWARD_Y][at] <= 0);
+}
+
 static double incoming(const group *g, double *const *o, size_t at) {
     unsigned flags = g->problem->flags;
-    if (flags & WITH_RELU && o[NORM_BACKWARD_Y][at] <= 0)
+    if (flags & WITH_RELU && !passed_relu(g, o, at))
         return 0;
-    return o[NORM_DY][at] + (!g->by_row && flags & WITH_ADDEND ? o[NORM_BACKWARD_ADDEND][at] : 0);
+    double sum =
+        o[NORM_DY][at] + (!g->by_row && flags & WITH_ADDEND ? o[NORM_BACKWARD_ADDEND][at] : 0);
+    return flags & WITH_MASK && flags & WITH_KEPT ? as_stored(g->problem->type, sum) : sum;
 }
 
 static void norm_backward(const group *g, double *const *o) {

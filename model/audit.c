@@ -52,6 +52,8 @@ static autotune_status warm_kernels(void *user) {
 }
 
 static autotune_status audit_kernel(audit *self, const kernel *subject, const char *name) {
+    if (subject->instead_of && subject->engine->backend->is_accelerator)
+        log_line(LOG_INFO, "falling back from '%s': %s", subject->instead_of->name, name);
     autotune_status status = verify_at_any_size(subject);
     if (status == AUTOTUNE_ERROR_MEMORY) /* a model that fills the device may still train */
         LOG_WARNING("a kernel goes untested: %s", autotune_last_error());

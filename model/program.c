@@ -56,6 +56,9 @@ autotune_status program_compile(program *self, const autotune_model *graph, cons
         fuse(self, how.optional_flags);
     if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT && how.optional_flags & WITH_LINKS)
         join_chains(self);
+    if (!self->out_of_memory && how.compile == COMPILE_MAX_AUTOTUNE &&
+        how.optional_flags & WITH_MASK)
+        keep_masks(self);
     if (!self->out_of_memory)
         plan_memory(self, how.compile >= COMPILE_REDUCE_OVERHEAD);
     return self->out_of_memory ? OUT_OF_MEMORY("a compiled step") : AUTOTUNE_OK;

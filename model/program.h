@@ -102,6 +102,8 @@ void lower_recast(program *self, const autotune_model *graph, autotune_type type
 void fuse(program *self, unsigned optional_flags);
 /* chains.c */
 void join_chains(program *self);
+/* masks.c */
+void keep_masks(program *self);
 /* memory_plan.c */
 void plan_memory(program *self, bool tight);
 

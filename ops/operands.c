@@ -40,6 +40,9 @@ static void invent(const kernel_problem *problem, const operand_shape *shape, vo
     } else if (shape->holds == HOLDS_LABELS) {
         for (size_t i = 0; i < size_min(problem->rows, OPERAND_PERIOD); i++)
             ((int32_t *)data)[i] = (int32_t)random_below(random, problem_classes(problem));
+    } else if (shape->holds == HOLDS_BITS) {
+        for (size_t i = 0; i < size_min(shape->count, OPERAND_PERIOD); i++)
+            ((uint8_t *)data)[i] = (uint8_t)random_below(random, UINT8_MAX + 1);
     } else {
         for (size_t i = 0; i < size_min(shape->count, OPERAND_PERIOD); i++)
             elements_store(shape->type, data, i, 1, &(double){invent_real(problem, shape, random)});

@@ -22,6 +22,7 @@ typedef struct layer_survey {
     unsigned samples, channels, height, width, out_channels, block;
     autotune_status (*visit)(void *context, const kernel_problem *problem);
     void *context;
+    unsigned optional_flags; /* of the back end, where the forms that need them are wanted */
 } layer_survey;
 
 autotune_status survey_sequences(const layer_survey *self);

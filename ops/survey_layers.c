@@ -106,12 +106,25 @@ static autotune_status survey_pools(const layer_survey *self) {
     return AUTOTUNE_OK;
 }
 
+static autotune_status survey_masks(const layer_survey *self) {
+    kernel_problem norm = over_images(self, KERNEL_BATCH_NORM, (window){0});
+    norm.flags = WITH_RELU;
+    if (!(self->optional_flags & WITH_MASK) || !problem_takes_mask(&norm))
+        return AUTOTUNE_OK;
+    norm.flags |= WITH_MASK;
+    OFFER(self, norm, 0, WITH_ADDEND);
+    norm.op = KERNEL_BATCH_NORM_BACKWARD;
+    OFFER(self, norm, 0, WITH_ADDEND, WITH_KEPT, WITH_ADDEND | WITH_KEPT);
+    return AUTOTUNE_OK;
+}
+
 autotune_status survey_images(const layer_survey *self) {
     const unsigned fused = WITH_ADDEND | WITH_RELU;
     OFFER(self, over_images(self, KERNEL_BATCH_NORM, (window){0}), 0, WITH_RELU, fused,
           WITH_RUNNING, WITH_RUNNING | fused);
     OFFER(self, over_images(self, KERNEL_BATCH_NORM_BACKWARD, (window){0}), 0, WITH_RELU, fused,
           WITH_RELU | WITH_KEPT, fused | WITH_KEPT);
+    TRY(survey_masks(self));
     kernel_problem reorder = over_images(self, KERNEL_REORDER, (window){0});
     unsigned other = reorder.image.x.block == 1 ? self->channels : 1;
     reorder.image.y.block = other;

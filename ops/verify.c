@@ -35,10 +35,10 @@ static autotune_status compare(const kernel *subject, const operand_shape *shape
                                const void *got, const void *truth) {
     if (shape->holds == HOLDS_CONTROL)
         return compare_control(got, truth);
-    if (shape->holds == HOLDS_LABELS)
+    if (shape->type == AUTOTUNE_BYTES)
         return memcmp(got, truth, operand_size(shape)) == 0
                    ? AUTOTUNE_OK
-                   : FAIL(AUTOTUNE_ERROR_DEVICE, "the labels changed");
+                   : FAIL(AUTOTUNE_ERROR_DEVICE, "its bytes are not those expected");
     const double *expected = truth;
     /* Operands are of size 1 or more, and a lone sum of them may cancel to nearly nothing. */
     double largest = shape->count < 16 ? LARGEST_OPERAND : 0;
@@ -88,14 +88,27 @@ static autotune_status run_both(comparison *self, const kernel *subject) {
     return kernel_run(subject, self->operands.device);
 }
 
+/* Rounding may tip a result past zero, so its mask is held to the kernel's own result. */
+static void expect_mask(const comparison *self, uint8_t *mask) {
+    const operand_shape *y = &self->operands.shapes[0];
+    memset(mask, 0, y->count / 8);
+    for (size_t i = 0; i < y->count; i++) {
+        double real = 0;
+        elements_load(y->type, self->got[0], i, 1, &real);
+        mask[i / 8] |= (uint8_t)((real > 0) << i % 8);
+    }
+}
+
 /* Inputs are compared too: a kernel must not write to them. */
 static autotune_status compare_all(comparison *self, const kernel *subject) {
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
         if (!self->truth[i])
             continue;
+        const operand_shape *shape = &self->operands.shapes[i];
+        if (shape->holds == HOLDS_BITS && shape->written)
+            expect_mask(self, self->truth[i]);
         TRY(fetch(self, i));
-        autotune_status status =
-            compare(subject, &self->operands.shapes[i], i, self->got[i], self->truth[i]);
+        autotune_status status = compare(subject, shape, i, self->got[i], self->truth[i]);
         if (status != AUTOTUNE_OK)
             return FAIL_WITHIN(status, "operand %zu", i);
     }

@@ -64,7 +64,8 @@ static void survey_ops(examination *self,
     survey_problems(
         &(survey){under, self->engine.backend->optional_flags, 133, 152, 75, visit, self});
     survey_sequences(&(layer_survey){under, 2, 64, 19, 75, .visit = visit, .context = self});
-    survey_images(&(layer_survey){under, 2, 32, 6, 5, 32, 0, visit, self});
+    survey_images(&(layer_survey){under, 2, 32, 6, 5, 32, 0, visit, self,
+                                  self->engine.backend->optional_flags});
     survey_images(&(layer_survey){under, 2, 3, 7, 6, 8, 1, visit, self});
 }
 

@@ -3,9 +3,20 @@
 //   SUMMING               whether this is the stage that takes them
 //   RUNNING               whether the running statistics serve instead
 //   HAS_ADDEND, HAS_RELU  what follows the norm
+//   HAS_MASK              whether a byte for each vector notes where y is positive
 #include "channels.cuh"
 
-enum { Y, X, ADDEND, SCALE, SHIFT, SAVED, RUNNING_MEAN = 7, RUNNING_VARIANCE }; // norm_operand
+enum {
+    Y,
+    X,
+    ADDEND,
+    SCALE,
+    SHIFT,
+    SAVED,
+    RUNNING_MEAN = 7,
+    RUNNING_VARIANCE,
+    MASK
+}; // norm_operand
 
 #if SUMMING
 
@@ -59,6 +70,13 @@ KERNEL {
 
 #else
 
+// Of y as it is stored. NaN counts, as in relu_backward().
+INLINE unsigned char mask_of(const floats &y) {
+    unsigned bits = 0;
+    EACH(j) bits |= OUT::widen(OUT::narrow(y.of[j])) <= 0 ? 0 : 1 << j;
+    return (unsigned char)bits;
+}
+
 struct inputs {
     floats x, addend;
 };
@@ -81,7 +99,10 @@ KERNEL {
         EACH(j)
         y.of[j] = (in.x.of[j] - mean.of[j % LANES]) * gain.of[j % LANES] + shift.of[j % LANES];
         y = HAS_ADDEND ? add(y, in.addend) : y;
-        store<OUT>(given.operands[Y], at, HAS_RELU ? relu(y) : y);
+        y = HAS_RELU ? relu(y) : y;
+        store<OUT>(given.operands[Y], at, y);
+        if (HAS_MASK)
+            ((unsigned char *)given.operands[MASK])[at / WIDTH] = mask_of(y);
     });
 }
 

@@ -1,13 +1,15 @@
 // batch_norm_backward.cu - one stage sums the gradients of the scale and the shift, and the next
 // makes dx from them. source_images.c defines, as 0 or 1:
-//   SUMMING                         whether this is the stage that sums
-//   HAS_ADDEND, HAS_RELU, HAS_KEPT  the flags
+//   SUMMING                                   whether this is the stage that sums
+//   HAS_ADDEND, HAS_RELU, HAS_KEPT, HAS_MASK  the flags
 #include "channels.cuh"
 
 enum { DX, DY, ADDEND, X, SCALE, SAVED, DSCALE, DSHIFT, Y, KEPT }; // norm_backward_operand
 
-// If keeping the gradient does not round it, the second stage reads that and not its makings.
-constexpr bool KEPT_EXACTLY = HAS_KEPT && (!HAS_ADDEND || sizeof(OUT::bits) == sizeof(float));
+// The second stage reads the kept gradient and not its makings, if that is all the same.
+constexpr bool ROUNDS_FIRST = HAS_KEPT && HAS_ADDEND && HAS_MASK;
+constexpr bool KEPT_EXACTLY =
+    ROUNDS_FIRST || (HAS_KEPT && (!HAS_ADDEND || sizeof(OUT::bits) == sizeof(float)));
 constexpr bool READS_KEPT = KEPT_EXACTLY && !SUMMING;
 constexpr bool WRITES_KEPT = HAS_KEPT && KEPT_EXACTLY == SUMMING;
 constexpr int AT_ONCE = WIDTH < 4 ? 4 : 2;
@@ -20,8 +22,14 @@ INLINE inputs fetch_inputs(const arguments &given, offset at) {
     floats gradient = load<IN>(given.operands[READS_KEPT ? KEPT : DY], at);
     if (HAS_ADDEND && !READS_KEPT)
         gradient = add(gradient, load<IN>(given.operands[ADDEND], at));
-    if (HAS_RELU && !READS_KEPT)
+    if (ROUNDS_FIRST && !READS_KEPT)
+        EACH(j) gradient.of[j] = OUT::widen(OUT::narrow(gradient.of[j]));
+    if (HAS_MASK && !READS_KEPT) {
+        const unsigned mask = ((const unsigned char *)given.operands[Y])[at / WIDTH];
+        EACH(j) gradient.of[j] = mask >> j & 1 ? gradient.of[j] : 0.0f;
+    } else if (HAS_RELU && !READS_KEPT) {
         gradient = relu_backward(gradient, load<IN>(given.operands[Y], at));
+    }
     return {load<IN>(given.operands[X], at), gradient};
 }
 

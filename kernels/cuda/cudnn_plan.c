@@ -3,6 +3,7 @@
 #include "kernels/cuda/cudnn_plan.h"
 
 #include "base/array.h"
+#include "base/element.h"
 #include "kernel_sources.h"
 #include "kernels/code_cache.h"
 
@@ -33,10 +34,14 @@ bool problem_suits_cudnn(const kernel_problem *p) {
            batch_norm_suits_cudnn(p);
 }
 
-/* Enough for an engine to copy every operand to another layout, and to pad it. */
+/* Enough for an engine to copy every operand to another layout, and to pad it; and for the
+ * scores, which attention's gradient stores so that its bits repeat. */
 static size_t workspace_limit(const kernel_problem *problem) {
     operand_shape shapes[MOST_OPERANDS];
     size_t limit = SPARE_WORKSPACE;
+    if (problem->op == KERNEL_ATTENTION_BACKWARD)
+        limit += problem->rows * problem->layer.heads * problem->layer.length *
+                 element_size(problem->type);
     problem_operands(problem, shapes);
     for (size_t i = 0; i < MOST_OPERANDS; i++)
         limit += 2 * operand_size(&shapes[i]);

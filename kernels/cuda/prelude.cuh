@@ -3,6 +3,7 @@
 //   ROWS, COLUMNS  of the problem
 //   IN, OUT        the types of its first input and of its results
 //   BLOCK          threads in a block, a multiple of 32
+//   RESIDENT       blocks that must fit a multiprocessor at once
 //   WIDTH          elements that a thread handles at once: 1, 2, 4 or 8
 //   OFFSET         an unsigned type that counts twice the largest operand's elements
 //   STAGE          which of the problem's kernels this is; they run in order, from 0
@@ -12,7 +13,8 @@
 #include "kernels/control.h"
 
 #define INLINE static __device__ __forceinline__
-#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(const arguments given)
+#define KERNEL                                                                                     \
+    extern "C" __global__ void __launch_bounds__(BLOCK, RESIDENT) NAME(const arguments given)
 #define EACH_OF(j, n) _Pragma("unroll") for (int j = 0; j < (n); j++)
 #define EACH(j) EACH_OF(j, WIDTH)
 

@@ -264,6 +264,7 @@ autotune_status source_write(kernel_source *self, const kernel_problem *problem,
     define(&w, "ROWS", problem->rows);
     define(&w, "COLUMNS", problem->columns);
     define(&w, "BLOCK", self->block);
+    define(&w, "RESIDENT", size_max(w.resident, 1));
     define(&w, "WIDTH", w.width);
     fprintf(w.out, "#include \"%s\"\n", file);
     self->grid[0] = (unsigned)w.blocks;

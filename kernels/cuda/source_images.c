@@ -3,6 +3,8 @@
 
 #include "base/array.h"
 
+#include <limits.h>
+
 /* With one pixel, every block gives the same order in memory. */
 static size_t block_of(const image_shape *shape) {
     return image_pixels(shape) == 1 ? shape->channels : shape->block;
@@ -24,6 +26,8 @@ const char *write_batch_norm(writer *w) {
     size_t pixels = image_pixels(&p->image.x);
     bool planar = block_of(&p->image.x) == 1;
     size_t rows_at_once = 0;
+    if (p->flags & WITH_MASK)
+        w->width = CHAR_BIT;
     if (planar) {
         w->width = width_dividing(w->width, pixels);
         w->blocks = p->columns;
@@ -36,12 +40,15 @@ const char *write_batch_norm(writer *w) {
     bool summing = w->stage + 1 < w->source->stages;
     share_rows(w, divide_up(p->rows, rows_at_once), summing ? BLOCKS_PER_SM : 4 * BLOCKS_PER_SM,
                summing ? 2 : 0);
+    /* The sums' grid is one wave only if this many fit. Wider vectors would spill to get there. */
+    w->resident = summing && !w->style.width ? BLOCKS_PER_SM : 0;
     define(w, "SUMMING", summing);
     define(w, "PLANAR", planar);
     define(w, "PIXELS", pixels);
     define_flag(w, "HAS_ADDEND", WITH_ADDEND);
     define_flag(w, "HAS_RELU", WITH_RELU);
     define_flag(w, "HAS_KEPT", WITH_KEPT);
+    define_flag(w, "HAS_MASK", WITH_MASK);
     define_flag(w, "RUNNING", WITH_RUNNING);
     define_real(w, "RATE", p->layer.rate);
     define_real(w, "EPSILON", p->layer.epsilon);

@@ -19,7 +19,8 @@ typedef struct writer {
     kernel_style style;
     unsigned stage;
     size_t multiprocessors, width;
-    size_t blocks; /* along x */
+    size_t blocks;   /* along x */
+    size_t resident; /* blocks whose registers must fit a multiprocessor at once; 0 for one */
 } writer;
 
 /* Defines what the kernel asks for, settles its launch, and returns the file that holds it. */

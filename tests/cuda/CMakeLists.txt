@@ -44,6 +44,7 @@ set(on_doubles LD_LIBRARY_PATH=${doubles} CUDA_VISIBLE_DEVICES=0
 add_suites(gpu_*.c ${on_doubles})
 add_suites(double_*.c ${on_doubles})
 add_suites(real_*.c)
+target_sources(real_registers PRIVATE ${PROJECT_SOURCE_DIR}/cli/models.c)
 set_tests_properties(gpu_kernels gpu_search real_nvrtc PROPERTIES COST 200) # they start first
 
 if(HAS_CUDNN)

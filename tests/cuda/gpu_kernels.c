@@ -104,6 +104,7 @@ static void tour_layers(autotune_status (*offer)(const layer_survey *), layer_su
     EXPECT_OK(engine_open(&round.on, "cuda", 0));
     size.visit = verify_in_turn;
     size.context = &round;
+    size.optional_flags = round.on.backend->optional_flags;
     for (size.precision = precisions; size.precision < precisions + PRECISIONS; size.precision++)
         if ((size.precision == usual || wants_every_kernel()) &&
             !round.on.backend->refuses_precision(&round.on, size.precision->name))

@@ -111,6 +111,7 @@ static void compile_layers(autotune_status (*offer)(const layer_survey *), layer
     const precision *usual = size.precision;
     size.visit = compile_in_turn;
     size.context = &turn;
+    size.optional_flags = OPTIONAL_FLAGS;
     for (size.precision = precisions; size.precision < precisions + PRECISIONS; size.precision++)
         if (size.precision == usual ||
             (wants_every_kernel() && !(size.precision->flags & WITH_TF32)))

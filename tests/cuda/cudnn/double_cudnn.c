@@ -152,6 +152,7 @@ Test(double_cudnn, attention_falls_back_to_products_where_cudnn_has_no_engine) {
     plant("no-fused-attention");
     EXPECT_OK(kernel_open(&subject, &gpu, &problem, DEFAULT_VARIANT));
     cr_expect_str_eq(subject.variant->name, "sliced");
+    cr_expect_str_eq(subject.instead_of->name, "cudnn");
     EXPECT_OK(verify_kernel(&subject));
     kernel_close(&subject);
 }

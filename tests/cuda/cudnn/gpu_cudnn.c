@@ -127,5 +127,5 @@ Test(gpu_cudnn, a_resnet_follows_the_cpu) {
     expect_to_follow_the_cpu((recipe){FP32});
     expect_to_follow_the_cpu((recipe){FP32, COMPILE_REDUCE_OVERHEAD, FORM_FUSED, LAYOUT_NHWC});
     expect_to_follow_the_cpu(
-        (recipe){&precisions[PRECISION_BF16], COMPILE_REDUCE_OVERHEAD, FORM_FUSED, LAYOUT_NHWC});
+        (recipe){&precisions[PRECISION_BF16], COMPILE_MAX_AUTOTUNE, FORM_FUSED, LAYOUT_NHWC});
 }

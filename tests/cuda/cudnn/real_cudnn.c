@@ -161,6 +161,18 @@ Test(real_cudnn, plans_the_gpts) {
     cr_expect_eq(counts.others, 8);
 }
 
+Test(real_cudnn, fuses_the_gradient_of_long_sequences) {
+    kernel_problem problem = {KERNEL_ATTENTION_BACKWARD,
+                              AUTOTUNE_BF16,
+                              AUTOTUNE_BF16,
+                              (size_t)16 * 2048,
+                              768,
+                              0,
+                              WITH_CAUSAL,
+                              .layer = {2048, 12}};
+    expect_plan((cudnn_request){&problem});
+}
+
 Test(real_cudnn, plans_large_batches) {
     tally counts = {keep_json(json_object())};
     if (!text_from_environment("PLAN_LARGE_BATCHES"))

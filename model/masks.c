@@ -1,0 +1,30 @@
+/* masks.c - a batch norm's gradient reads its ReLU's result twice, and only for the sign. One bit
+ * for each element, which the forward pass leaves, serves as well. */
+#include "model/program.h"
+
+static instruction *maker_of(const program *self, const instruction *reader, int slot_index) {
+    for (instruction *each = self->instructions; each < reader; each++)
+        if (each->operands[0] == slot_index)
+            return each;
+    return NULL;
+}
+
+void keep_masks(program *self) {
+    for (instruction *each = self->instructions;
+         each < self->instructions + self->instruction_count; each++) {
+        if (each->problem.op != KERNEL_BATCH_NORM_BACKWARD || !problem_takes_mask(&each->problem))
+            continue;
+        instruction *norm = maker_of(self, each, each->operands[NORM_BACKWARD_Y]);
+        if (!norm || norm->problem.op != KERNEL_BATCH_NORM || !problem_takes_mask(&norm->problem))
+            continue;
+        int mask = program_add_slot(self, HOME_TEMPORARY, 0);
+        if (self->out_of_memory)
+            return;
+        operand_shape shapes[MOST_OPERANDS];
+        norm->problem.flags |= WITH_MASK;
+        each->problem.flags |= WITH_MASK;
+        norm->operands[NORM_MASK] = each->operands[NORM_BACKWARD_Y] = mask;
+        problem_operands(&norm->problem, shapes);
+        self->slots[mask].size = operand_size(&shapes[NORM_MASK]);
+    }
+}
