@@ -84,7 +84,7 @@ Test(gpu_cudnn, fused_attention_in_16_bits_alone) {
                      each->type == AUTOTUNE_F32 ? 0 : 4, "%s", each->name);
 }
 
-enum { BATCH = 6, STEPS = 5 };
+enum { BATCH = 6, STEPS = 5, RELUS = 4 /* after batch norms */ };
 
 /* With SGD: a bias before a batch norm has only noise for a gradient, which Adam would blow up to
  * whole steps that an evaluation then sees. */
@@ -108,6 +108,11 @@ static void expect_to_follow_the_cpu(recipe how) {
     if (!is_offered(how.precision))
         return;
     autotune_trainer *pair[] = {resnet_on("cpu", (recipe){FP32}), resnet_on("cuda", how)};
+    const program *code = &pair[1]->steps[0].executor.code;
+    size_t masks = 0;
+    for (size_t n = 0; n < code->instruction_count; n++)
+        masks += (code->instructions[n].problem.flags & WITH_MASK) != 0;
+    cr_expect_eq(masks, how.compile == COMPILE_MAX_AUTOTUNE ? 2 * RELUS : 0);
     for (size_t step = 0; step <= STEPS; step++) {
         autotune_batch batch = small_batch(SMALL_RESNET, BATCH, 2 + step);
         double losses[2] = {NAN, NAN};
