@@ -6,8 +6,9 @@
 extern const backend cuda_backend;
 
 /* cuBLASLt's product: its heuristic's first to eighth choices with a large workspace, its first
- * with a small one and with none, and a plain product followed by our own epilogue. */
-enum { CUBLASLT_VARIANTS = 11 };
+ * with a small one and with none, and a plain product followed by our own epilogue, or by our GELU
+ * alone. */
+enum { CUBLASLT_VARIANTS = 12 };
 extern const kernel_variant cublaslt_variants[CUBLASLT_VARIANTS];
 
 /* Attention as batched products around our own softmax, by the queries taken at once. */

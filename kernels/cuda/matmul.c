@@ -14,7 +14,8 @@ enum { AFTER_PRODUCT = WITH_BIAS | WITH_RELU | WITH_GELU };
 typedef struct style {
     int choice; /* in the heuristic's order, which holds for one GPU and library version */
     uint64_t workspace_size;
-    bool split; /* our own kernels do what the epilogue would */
+    bool split;      /* our own kernels do what the epilogue would */
+    bool gelu_apart; /* ours does only that, on the product as it is kept */
 } style;
 
 typedef struct product {
@@ -22,7 +23,7 @@ typedef struct product {
     unsigned fused; /* the problem's flags that cuBLASLt serves */
     /* Of a split product: */
     void *unfinished; /* in fp32, so that the result is rounded only once */
-    own_kernel epilogue, sums;
+    own_kernel epilogue, sums, gelu;
 } product;
 
 static bool supports(const kernel_variant *self, const kernel_problem *p, int threads) {
@@ -31,6 +32,8 @@ static bool supports(const kernel_variant *self, const kernel_problem *p, int th
         return false;
     if (((const style *)self->data)->split)
         return p->flags & (AFTER_PRODUCT | WITH_A_SUM);
+    if (((const style *)self->data)->gelu_apart && !(p->flags & WITH_GELU))
+        return false;
     bool bias_fits =
         !(p->flags & WITH_BIAS) || p->flags & WITH_NARROW_BIAS || p->out_type == AUTOTUNE_F32;
     return bias_fits && (!(p->flags & WITH_GELU) || p->columns % 8 == 0);
@@ -91,19 +94,25 @@ static autotune_status open_product(kernel *self) {
     self->plan = plan;
     if (!plan)
         return OUT_OF_MEMORY("a matrix product");
-    if (((const style *)self->variant->data)->split)
+    const style *how = self->variant->data;
+    const kernel_problem *p = &self->problem;
+    kernel_problem gelu = {KERNEL_GELU, p->out_type, p->out_type, p->rows, p->columns};
+    if (how->split)
         TRY(open_own_parts(self));
     else
-        plan->fused = self->problem.flags;
+        plan->fused = p->flags & ~(how->gelu_apart ? WITH_GELU : 0U);
+    if (how->gelu_apart)
+        TRY(own_kernel_open(&plan->gelu, self->engine, &gelu, (kernel_style){0}));
     return IN_CONTEXT(&self->engine->device, choose_algorithm(self));
 }
 
 static autotune_status multiply(const kernel *self, void *const *operands) {
     const product *plan = self->plan;
+    void *result = operands[plan->gelu.stage_count ? EXTRA : C];
     gemm_operands swapped = {.a = operands[B],
                              .b = operands[A],
                              .bias = operands[plan->fused & WITH_A_SUM ? EXTRA : BIAS],
-                             .c = plan->unfinished ? plan->unfinished : operands[C],
+                             .c = plan->unfinished ? plan->unfinished : result,
                              .alpha = 1};
     return cublaslt_product_run(&plan->library, &swapped, operands[EXTRA],
                                 self->engine->device.stream);
@@ -115,6 +124,9 @@ static autotune_status run_product(const kernel *self, void *const *operands) {
     if (plan->sums.stage_count)
         TRY(own_kernel_launch(&plan->sums, self->engine,
                               (void *[MOST_OPERANDS]){operands[EXTRA], operands[A]}));
+    if (plan->gelu.stage_count)
+        TRY(own_kernel_launch(&plan->gelu, self->engine,
+                              (void *[MOST_OPERANDS]){operands[C], operands[EXTRA]}));
     if (!plan->unfinished)
         return AUTOTUNE_OK;
     return own_kernel_launch(&plan->epilogue, self->engine,
@@ -128,6 +140,7 @@ static void close_product(kernel *self) {
         return;
     cublaslt_product_close(&plan->library);
     own_kernel_close(&plan->epilogue, self->engine);
+    own_kernel_close(&plan->gelu, self->engine);
     own_kernel_close(&plan->sums, self->engine);
     scratch_give_back(self->engine, plan->unfinished);
     free(plan);
@@ -139,6 +152,7 @@ static void close_product(kernel *self) {
 const kernel_variant cublaslt_variants[CUBLASLT_VARIANTS] = {
     VARIANT("cublaslt", 0, CUBLASLT_WORKSPACE_SIZE),
     VARIANT("cublaslt-split", 0, CUBLASLT_WORKSPACE_SIZE, true),
+    VARIANT("cublaslt-gelu-apart", 0, CUBLASLT_WORKSPACE_SIZE, .gelu_apart = true),
     VARIANT("cublaslt-2", 1, CUBLASLT_WORKSPACE_SIZE),
     VARIANT("cublaslt-3", 2, CUBLASLT_WORKSPACE_SIZE),
     VARIANT("cublaslt-4", 3, CUBLASLT_WORKSPACE_SIZE),

@@ -176,18 +176,20 @@ static bool is_near(uint64_t nanoseconds, double seconds) {
     return fabs(1e-9 * (double)nanoseconds - seconds) < 10;
 }
 
-/* torch.profiler leaves behind a clock that counts the processor's cycles. CUPTI's own is the time
- * of day, or under WSL the time since boot. */
+/* torch.profiler traces without subscribing, but gives itself away by a clock that counts the
+ * processor's cycles, and leaves that behind. CUPTI's own is the time of day, or under WSL the time
+ * since boot. */
 static autotune_status settle_clock(void) {
-    if (loaded_version >= TAKES_OUR_CLOCK)
-        return CUPTI(cuptiActivityRegisterTimestampCallback, monotonic_nanoseconds);
     uint64_t now = 0;
     struct timespec raw;
     TRY(CUPTI(cuptiGetTimestamp, &now));
     clock_gettime(CLOCK_MONOTONIC_RAW, &raw);
-    return is_near(now, (double)time(NULL)) || is_near(now, (double)raw.tv_sec)
-               ? AUTOTUNE_OK
-               : FAIL(AUTOTUNE_ERROR_DEVICE, "another profiler has changed CUPTI's clock");
+    if (!is_near(now, (double)time(NULL)) && !is_near(now, (double)raw.tv_sec) &&
+        !is_near(now, 1e-9 * (double)monotonic_nanoseconds()))
+        return FAIL(AUTOTUNE_ERROR_DEVICE, "another profiler has changed CUPTI's clock");
+    return loaded_version >= TAKES_OUR_CLOCK
+               ? CUPTI(cuptiActivityRegisterTimestampCallback, monotonic_nanoseconds)
+               : AUTOTUNE_OK;
 }
 
 static autotune_status subscribe(void) {
