@@ -1,6 +1,6 @@
 /* kernel_times.c - where a built-in model's step spends its time on a GPU, as lines of JSON.
  *
- * The first line is the whole step, with its launches, FLOP and bytes counted from the plan. Then
+ * The first line is the whole step, with its ops, FLOP and bytes counted from the plan. Then
  * comes each op, longest first, with the kernels that it launched. For --seconds more, each variant
  * of those ops is then held to the reference and timed alone.
  *
@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "bench/support/model_program.h"
+#include "bench/support/traffic.h"
 #include "model/audit.h"
 #include "ops/operands.h"
 #include "ops/verify.h"
@@ -44,16 +45,6 @@ static autotune_status print_line(json_t *line) {
     return printed && puts("") >= 0 && fflush(stdout) == 0 ? AUTOTUNE_OK : OUT_OF_MEMORY("a line");
 }
 
-/* As if each operand crossed once, or once each way. */
-static double least_bytes(const kernel_problem *problem) {
-    operand_shape shapes[MOST_OPERANDS];
-    double bytes = 0;
-    problem_operands(problem, shapes);
-    for (size_t i = 0; i < MOST_OPERANDS; i++)
-        bytes += (double)operand_size(&shapes[i]) * (shapes[i].read + shapes[i].written);
-    return bytes;
-}
-
 static json_t *latest_profile(study *self) {
     return self->clock.kind->profile ? self->clock.kind->profile(&self->clock) : json_object();
 }
@@ -88,8 +79,6 @@ static autotune_status report_step(study *self) {
     double set_up_seconds = clock_seconds() - started;
     autotune_batch batch = batches_next(&self->bench->batches);
     double ms[STEPS];
-    double flop = 0;
-    double bytes = 0;
     double audit_seconds = 0;
     if (time_audit(self, &audit_seconds) != AUTOTUNE_OK) {
         fprintf(stderr, "%s\n", autotune_last_error());
@@ -102,17 +91,12 @@ static autotune_status report_step(study *self) {
         TRY(self->clock.kind->end(&self->clock, &sample));
         ms[i] = sample.ms;
     }
-    for (size_t n = 0; n < self->step->code.instruction_count; n++) {
-        flop += problem_flops(&self->step->code.instructions[n].problem);
-        bytes += least_bytes(&self->step->code.instructions[n].problem);
-    }
     json_t *profile = latest_profile(self);
     json_object_del(profile, "kernels");
-    return print_line(json_pack("{sf ss sI sf sf sf sf so}", "step_ms",
-                                statistics_median(ms, STEPS), "timer", self->clock.kind->name,
-                                "ops", (json_int_t)self->step->code.instruction_count, "flop", flop,
-                                "least_bytes", bytes, "set_up_s", set_up_seconds, "audit_s",
-                                audit_seconds, "profile", profile));
+    return print_line(json_pack("{sf ss sf sf so so}", "step_ms", statistics_median(ms, STEPS),
+                                "timer", self->clock.kind->name, "set_up_s", set_up_seconds,
+                                "audit_s", audit_seconds, "plan",
+                                traffic_of_step(&self->step->code), "profile", profile));
 }
 
 static int longest_first(const void *a, const void *b) {
@@ -139,8 +123,8 @@ static autotune_status report_ops(study *self) {
     for (const op_time *op = self->ops; op < self->ops + self->op_count; op++)
         TRY(print_line(json_pack("{ss ss sI sf sf sf sO}", "op", op->name, "variant",
                                  op->kernel->variant->name, "calls", (json_int_t)op->calls, "ms",
-                                 op->ms, "flop", problem_flops(&op->kernel->problem), "least_bytes",
-                                 least_bytes(&op->kernel->problem), "kernels", op->launched)));
+                                 op->ms, "flop", problem_flops(&op->kernel->problem), "bytes",
+                                 traffic_bytes(&op->kernel->problem), "kernels", op->launched)));
     return AUTOTUNE_OK;
 }
 

@@ -81,7 +81,7 @@ if(NOT AUTOTUNE_SANITIZE)
 endif()
 
 add_executable(record_gpu record_gpu.c)
-target_link_libraries(record_gpu PRIVATE model_program)
+target_link_libraries(record_gpu PRIVATE bench_support)
 set_target_properties(record_gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # What scripts/gpu-check runs, short of the example that nvcc builds.
