@@ -62,6 +62,10 @@ class Failed(Exception):
     """The part cannot go on."""
 
 
+class Unfinished(Exception):
+    """The call ended before the part had used its own time."""
+
+
 def descendants(ancestor: int) -> list[int]:
     """Test runners start sessions of their own, which a signal to the group would miss."""
     children: dict[int, list[int]] = {}
@@ -110,7 +114,7 @@ class Job:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.wait(0.2)
         kill(process)
-        raise Failed("out of time")
+        raise Failed("out of time") if self.deadline <= self.site.deadline else Unfinished()
 
     def status_of(
         self, *command: object, into: Path | None = None, within: Path = ROOT, **settings: str

@@ -4,7 +4,7 @@ import itertools
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
-from job import CORES, Failed, Job, Part, Site, Skipped
+from job import CORES, Failed, Job, Part, Site, Skipped, Unfinished
 from ledger import Ledger, Outcome
 from parts import BUILD
 
@@ -14,6 +14,9 @@ def attempt(part: Part, job: Job) -> str:
         part.work(job)
     except Skipped as reason:
         return f"skipped: {reason}"
+    except Unfinished:
+        if not job.faults:
+            return "unfinished: the call's time ran out"
     except (Failed, OSError) as fault:
         job.expect(False, str(fault))
     except Exception as fault:  # such as an answer of another form: it costs only this part

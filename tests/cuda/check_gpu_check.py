@@ -57,6 +57,15 @@ class GpuCheck(unittest.TestCase):
         self.assertIn("| hangs | FAILED: out of time |", seen_by_last)
         self.assertEqual(len(list(self.out.iterdir())), 3)
 
+    def test_the_end_of_the_call_stops_a_part_and_does_not_fail_it(self) -> None:
+        def outlast(job: Job) -> None:
+            job.site.stop()
+            job.run("sleep", 600)
+
+        results = self.check(cut=Part(outlast, 0, 60), after=running("true"))
+        self.assertRegex(results["cut"], "^unfinished")
+        self.assertRegex(results["after"], "^not run")
+
     def test_another_machine_takes_up_what_the_first_left(self) -> None:
         def tune(job: Job) -> None:
             sqlite3.connect(job.site.environment()["AUTOTUNE_DB"]).execute("create table won (x)")
