@@ -106,20 +106,39 @@ const char *engine_variant_names(const engine *self, const kernel_problem *probl
     return names;
 }
 
+autotune_status engine_open_together(engine *self, kernel_opener *open, void *user) {
+    return self->backend->open_together ? self->backend->open_together(self, open, user)
+                                        : open(user);
+}
+
+void kernel_warm(engine *on, const kernel_problem *problem, const char *variant) {
+    if (!on->backend->open_together)
+        return;
+    for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
+        kernel passing = {0};
+        if ((!variant || strcmp((*each)->name, variant) == 0) &&
+            kernel_open(&passing, on, problem, (*each)->name) == AUTOTUNE_OK)
+            kernel_close(&passing);
+    }
+}
+
 autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *problem,
                             const char *variant) {
     char name[PROBLEM_NAME_SIZE];
     bool any = strcmp(variant, DEFAULT_VARIANT) == 0;
+    const kernel_variant *declined = NULL;
     autotune_status status = FAIL(AUTOTUNE_ERROR_DEVICE, "it does not support this problem");
     for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
         if (!(any ? suits(*each, problem) : strcmp((*each)->name, variant) == 0) ||
             !takes(on, *each, problem))
             continue;
-        *self = (kernel){.problem = *problem, .variant = *each, .engine = on};
+        *self =
+            (kernel){.problem = *problem, .variant = *each, .engine = on, .instead_of = declined};
         status = (*each)->open(self);
         if (status == AUTOTUNE_OK)
             return status;
         kernel_close(self);
+        declined = declined ? declined : *each;
         /* Falling back for want of memory would make the choice, and so the bits, vary by run. */
         if (status == AUTOTUNE_ERROR_MEMORY)
             break;

@@ -13,37 +13,22 @@
 enum { WORTH_TUNING = 1 << 20 };
 
 static const kernel_variant *const variants[] = {
-    &cudnn_variants[0],
-    &cudnn_variants[1],
-    &cudnn_variants[2],
-    &cudnn_variants[3],
-    &cudnn_variants[4],
-    &cudnn_variants[5],
-    &cudnn_variants[6],
-    &cudnn_variants[7],
-    &cublaslt_variants[0],
-    &cublaslt_variants[1],
-    &cublaslt_variants[2],
-    &cublaslt_variants[3],
-    &cublaslt_variants[4],
-    &cublaslt_variants[5],
-    &cublaslt_variants[6],
-    &cublaslt_variants[7],
-    &cublaslt_variants[8],
-    &cublaslt_variants[9],
-    &cublaslt_variants[10],
-    &attention_variants[0],
-    &attention_variants[1],
-    &attention_variants[2],
-    &attention_variants[3],
-    &nvrtc_variants[0],
-    &nvrtc_variants[1],
-    &nvrtc_variants[2],
-    &nvrtc_variants[3],
-    &nvrtc_variants[4],
-    &cudnn_norm_variants[0],
-    &cudnn_norm_variants[1],
-    NULL,
+    &cudnn_variants[0],      &cudnn_variants[1],
+    &cudnn_variants[2],      &cudnn_variants[3],
+    &cudnn_variants[4],      &cudnn_variants[5],
+    &cudnn_variants[6],      &cudnn_variants[7],
+    &cublaslt_variants[0],   &cublaslt_variants[1],
+    &cublaslt_variants[2],   &cublaslt_variants[3],
+    &cublaslt_variants[4],   &cublaslt_variants[5],
+    &cublaslt_variants[6],   &cublaslt_variants[7],
+    &cublaslt_variants[8],   &cublaslt_variants[9],
+    &cublaslt_variants[10],  &cublaslt_variants[11],
+    &attention_variants[0],  &attention_variants[1],
+    &attention_variants[2],  &attention_variants[3],
+    &nvrtc_variants[0],      &nvrtc_variants[1],
+    &nvrtc_variants[2],      &nvrtc_variants[3],
+    &nvrtc_variants[4],      &cudnn_norm_variants[0],
+    &cudnn_norm_variants[1], NULL,
 };
 
 _Static_assert(sizeof variants == (CUDNN_VARIANTS + CUBLASLT_VARIANTS + ATTENTION_VARIANTS +
@@ -81,8 +66,7 @@ static void destroy_handles(engine *self) {
     if (!self->device.stream)
         return;
     driver.cuStreamSynchronize(self->device.stream);
-    for (size_t i = 0; i < own->module_count; i++)
-        driver.cuModuleUnload(own->modules[i].module);
+    modules_unload(self);
     cudnn_session_end(self);
     if (own->cublaslt)
         cublaslt.cublasLtDestroy(own->cublaslt);
@@ -99,7 +83,6 @@ static void close_engine(engine *self) {
         destroy_handles(self);
         driver_leave(AUTOTUNE_OK);
     }
-    free(own->modules);
     free(own);
 }
 
@@ -127,5 +110,6 @@ const backend cuda_backend = {
     .close = close_engine,
     .refuses_precision = refuses_precision,
     .is_worth_tuning = is_worth_tuning,
+    .open_together = modules_open_together,
     .recorder = &graph_recorder,
 };

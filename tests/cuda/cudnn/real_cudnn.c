@@ -24,7 +24,8 @@ static const char h100[] =
     " \"maxThreadsPerBlock\":1024, \"maxThreadsPerSM\":2048, \"maxBlockSize\":[1024,1024,64],"
     " \"maxGridSize\":[2147483647,65535,65535], \"totalGlobalMem\":85017493504,"
     " \"l2CacheSize\":52428800, \"smClockRateKHz\":1980000, \"memClockRateKHz\":2619000,"
-    " \"supportCoopLaunch\":1, \"pciDeviceId\":0, \"isTccDriver\":0, \"cudaDeviceId\":0}";
+    " \"supportCoopLaunch\":1, \"pciDeviceId\":0, \"isTccDriver\":0, \"cudaDeviceId\":0,"
+    " \"memoryBusWidth\":5120, \"oversizedSharedMemoryPerBlock\":0, \"smCountOrigin\":0}";
 
 static cudnn_target target;
 
@@ -158,6 +159,18 @@ Test(real_cudnn, plans_the_gpts) {
     plan_model(&counts, "gpt2", 0);
     plan_model(&counts, "gpt-tiny", 0);
     cr_expect_eq(counts.others, 8);
+}
+
+Test(real_cudnn, fuses_the_gradient_of_long_sequences) {
+    kernel_problem problem = {KERNEL_ATTENTION_BACKWARD,
+                              AUTOTUNE_BF16,
+                              AUTOTUNE_BF16,
+                              (size_t)16 * 2048,
+                              768,
+                              0,
+                              WITH_CAUSAL,
+                              .layer = {2048, 12}};
+    expect_plan((cudnn_request){&problem});
 }
 
 Test(real_cudnn, plans_large_batches) {
