@@ -87,6 +87,18 @@ bool json_sort(json_t *array, int (*order)(const json_t *a, const json_t *b)) {
     return true;
 }
 
+size_t json_keep(json_t *array, bool (*wanted)(const json_t *item, const void *user),
+                 const void *user) {
+    size_t count = json_array_size(array);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (wanted(json_array_get(array, i), user))
+            json_array_set(array, kept++, json_array_get(array, i));
+    for (size_t i = count; i-- > kept;)
+        json_array_remove(array, i);
+    return count - kept;
+}
+
 const char *json_format_pairs(const json_t *object, char *text, size_t size) {
     const char *key = NULL;
     const json_t *value = NULL;

@@ -37,6 +37,10 @@ bool json_text_is(const json_t *object, const char *key, const char *text);
 /* Sorts an array in place, keeping the order of equals. False without memory. */
 bool json_sort(json_t *array, int (*order)(const json_t *a, const json_t *b));
 
+/* Takes out of an array, in one pass, the items that are not `wanted`. Returns how many. */
+size_t json_keep(json_t *array, bool (*wanted)(const json_t *item, const void *user),
+                 const void *user);
+
 /* Writes an object of strings as "key=value key=value", and returns `text`. */
 const char *json_format_pairs(const json_t *object, char *text, size_t size);
 

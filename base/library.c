@@ -1,5 +1,6 @@
 /* library.c - what must exist once in a process, and so lives in libautotune alone. */
 #include "base/error.h"
+#include "base/plain_locale.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,8 +17,10 @@ void autotune_set_error(const char *format, ...) {
     message[0] = '\0';
     va_list arguments;
     va_start(arguments, format);
+    locale_t earlier = plain_locale_enter(); /* a trial's reason goes into the cache */
     if (format)
         vsnprintf(message, sizeof message, format, arguments);
+    plain_locale_leave(earlier);
     va_end(arguments);
     memcpy(last_error, message, strlen(message) + 1);
 }

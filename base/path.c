@@ -4,6 +4,8 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -31,4 +33,17 @@ autotune_status path_make_folders(char *path) {
             return FAIL(AUTOTUNE_ERROR_IO, "%s: cannot make its folder: %s", path, strerror(cause));
     }
     return AUTOTUNE_OK;
+}
+
+bool path_is_same(const char *one, const char *other) {
+    struct stat a;
+    struct stat b;
+    if (stat(one, &a) == 0 && stat(other, &b) == 0)
+        return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    char copies[4][PATH_MAX]; /* both functions write to their argument */
+    for (int i = 0; i < 4; i++)
+        snprintf(copies[i], sizeof *copies, "%s", i % 2 ? other : one);
+    const char *name = basename(copies[0]);
+    return strcmp(name, basename(copies[1])) == 0 && strcmp(name, ".") != 0 && *name != '/' &&
+           path_is_same(dirname(copies[2]), dirname(copies[3]));
 }

@@ -1,7 +1,8 @@
 #include "base/text.h"
 
+#include "base/plain_locale.h"
+
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,6 +21,15 @@ int text_index(const char *const *names, const char *name) {
         if (strcmp(names[i], name) == 0)
             return i;
     return -1;
+}
+
+bool text_starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *end) {
+    size_t length = strlen(text);
+    return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
 }
 
 char *text_trim(char *text) {
@@ -43,12 +53,10 @@ bool text_to_integer(const char *text, int64_t *value) {
 }
 
 bool text_to_real(const char *text, double *value) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return false;
     char *end = NULL;
-    *value = strtod_l(text, &end, plain);
-    freelocale(plain);
+    locale_t earlier = plain_locale_enter();
+    *value = strtod(text, &end);
+    plain_locale_leave(earlier);
     return end != text && !*end && isfinite(*value) && !strpbrk(text, "xX");
 }
 
@@ -75,7 +83,9 @@ void text_append(char *text, size_t size, const char *format, ...) {
     size_t used = strlen(text);
     va_list arguments;
     va_start(arguments, format);
+    locale_t earlier = plain_locale_enter();
     vsnprintf(text + used, size - used, format, arguments);
+    plain_locale_leave(earlier);
     va_end(arguments);
 }
 

@@ -11,6 +11,9 @@ const char *text_from_environment(const char *name);
 /* The position of `name` in a NULL-terminated list, or -1. */
 int text_index(const char *const *names, const char *name);
 
+bool text_starts_with(const char *text, const char *start);
+bool text_ends_with(const char *text, const char *end);
+
 /* Drops surrounding white space, in place. */
 char *text_trim(char *text);
 
@@ -24,7 +27,7 @@ bool text_to_real(const char *text, double *value);
 /* A size above 0, such as "4096", "512M" or "1.5GiB". K, M, G and T are powers of 1024. */
 bool text_to_bytes(const char *text, uint64_t *bytes);
 
-/* Adds to a fixed buffer, cutting what does not fit. */
+/* Adds to a fixed buffer, cutting what does not fit. Numbers have a decimal point. */
 void text_append(char *text, size_t size, const char *format, ...) AUTOTUNE_PRINTF(3);
 
 bool text_is_utf8(const char *text);
