@@ -3,69 +3,13 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/text_file.h"
 
-#include <errno.h>
-#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-enum { LARGEST_FILE_MIB = 256 };
-
-static autotune_status read_stream(csv_reader *self, FILE *file, size_t *size) {
-    struct stat known = {0}; /* a pipe has no size, and is refused once it has been read that far */
-    fstat(fileno(file), &known);
-    for (size_t room = 1 << 16;; room *= 2) {
-        if (size_max(*size, (size_t)known.st_size) >> 20 >= LARGEST_FILE_MIB)
-            return INVALID("%s: a CSV file must be smaller than %d MiB", self->path,
-                           LARGEST_FILE_MIB);
-        char *larger = realloc(self->text, room + 1);
-        if (!larger)
-            return OUT_OF_MEMORY(self->path);
-        self->text = larger;
-        *size += fread(larger + *size, 1, room - *size, file);
-        larger[*size] = '\0';
-        if (ferror(file))
-            return FAIL(AUTOTUNE_ERROR_IO, "%s: %s", self->path, strerror(errno));
-        if (*size < room || (larger[0] == '\0' && larger[1] == '\0')) /* or it may never end */
-            return AUTOTUNE_OK;
-    }
-}
-
-static autotune_status convert_utf16(csv_reader *self, size_t *size) {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return INVALID("%s: cannot read UTF-16 here; save it as UTF-8", self->path);
-    size_t room = 2 * *size;
-    char *converted = calloc(room + 1, 1);
-    char *from = self->text;
-    char *to = converted;
-    bool whole = converted && iconv(converter, &from, size, &to, &room) != (size_t)-1;
-    iconv_close(converter);
-    if (!converted)
-        return OUT_OF_MEMORY(self->path);
-    free(self->text);
-    self->text = converted;
-    *size = (size_t)(to - converted);
-    return whole ? AUTOTUNE_OK : INVALID("%s: its UTF-16 is damaged", self->path);
-}
-
-static autotune_status read_text(csv_reader *self) {
-    FILE *file = fopen(self->path, "rb");
-    if (!file)
-        return FAIL(AUTOTUNE_ERROR_IO, "%s: %s", self->path, strerror(errno));
-    size_t size = 0;
-    autotune_status status = read_stream(self, file, &size);
-    fclose(file);
-    TRY(status);
-    if (strncmp(self->text, "\xFF\xFE", 2) == 0 || strncmp(self->text, "\xFE\xFF", 2) == 0)
-        TRY(convert_utf16(self, &size));
-    if (strlen(self->text) != size)
-        return INVALID("%s: not a text file; save it as CSV, in UTF-8", self->path);
-    self->next = self->text + (strncmp(self->text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
-    return AUTOTUNE_OK;
-}
+enum { MOST_LINES = 2000000, MOST_CELLS = 65536 };
 
 static bool ends_line(const char *at) {
     return *at == '\n' || (*at == '\r' && at[1] != '\n');
@@ -120,15 +64,19 @@ static char separator_near(const char *line, const char *word) {
     return '\0';
 }
 
-static autotune_status start(csv_reader *self, const char *path) {
-    *self = (csv_reader){.path = path, .next_line = 1};
-    TRY(read_text(self));
-    return self->next[strspn(self->next, " \t\r\n")] ? AUTOTUNE_OK
-                                                     : INVALID("%s: the file is empty", path);
+static autotune_status start(csv_reader *self, const char *path, char *text) {
+    *self = (csv_reader){.path = path, .text = text, .next = text, .next_line = 1};
+    size_t lines = 0;
+    for (const char *at = text; (at = strpbrk(at, "\r\n")); at++)
+        if (ends_line(at) && ++lines > MOST_LINES)
+            return INVALID("%s: a CSV file may have at most %d lines", path, MOST_LINES);
+    return text[strspn(text, " \t\r\n")] ? AUTOTUNE_OK : INVALID("%s: the file is empty", path);
 }
 
 autotune_status csv_open(csv_reader *self, const char *path, const char *heading) {
-    TRY(start(self, path));
+    *self = (csv_reader){0};
+    TRY(text_file_read(path, "CSV", TEXT_FILE_USUAL_MIB, &self->text));
+    TRY(start(self, path, self->text));
     for (; *self->next; skip_line(self)) {
         self->separator = separator_beside(self->next, heading);
         if (self->separator && !is_comment(self->next))
@@ -137,8 +85,10 @@ autotune_status csv_open(csv_reader *self, const char *path, const char *heading
     return INVALID("%s: line 1: the header has no column named %s", path, heading);
 }
 
-autotune_status csv_open_headless(csv_reader *self, const char *path, const char *const *words) {
-    TRY(start(self, path));
+autotune_status csv_open_headless(csv_reader *self, const char *path, char *text,
+                                  const char *const *words) {
+    TRY(start(self, path, text));
+    self->one_line_rows = true;
     for (; *self->next; skip_line(self)) {
         for (const char *const *word = words; *word && !is_comment(self->next); word++) {
             self->separator = separator_near(self->next, *word);
@@ -173,7 +123,7 @@ autotune_status csv_blame(const csv_reader *self, autotune_status status) {
 /* Moves a quoted cell's contents to `*end`, and reads on past its closing quote. */
 static autotune_status unquote(csv_reader *self, char **end) {
     for (self->next++; *self->next != '"' || self->next[1] == '"'; self->next++) {
-        if (!*self->next)
+        if (!*self->next || (self->one_line_rows && ends_line(self->next)))
             return INVALID("the quote that opens cell %zu is never closed", self->cell_count + 1);
         self->next_line += ends_line(self->next);
         self->next += *self->next == '"';
@@ -188,10 +138,13 @@ static autotune_status unquote(csv_reader *self, char **end) {
 /* Spreadsheets and web pages leave no-break spaces around what was pasted. */
 static char *trim(char *cell) {
     static const char no_break[] = "\xC2\xA0";
-    for (char *at = strstr(cell, no_break); at; at = strstr(at, no_break)) {
-        *at = ' ';
-        memmove(at + 1, at + 2, strlen(at + 2) + 1);
+    char *end = cell;
+    for (const char *at = cell; *at; at++) {
+        bool is_space = at[0] == no_break[0] && at[1] == no_break[1];
+        at += is_space;
+        *end++ = *(is_space ? " " : at);
     }
+    *end = '\0';
     return text_trim(cell);
 }
 
@@ -209,6 +162,8 @@ static autotune_status read_cell(csv_reader *self, bool *last) {
     *end = '\0';
     if (!text_is_utf8(cell))
         return INVALID("cell %zu is not UTF-8; save the file as UTF-8", self->cell_count + 1);
+    if (self->cell_count == MOST_CELLS)
+        return INVALID("a row may have at most %d cells", MOST_CELLS);
     char **slot = ARRAY_PUSH(self->cells, self->cell_count);
     if (!slot)
         return OUT_OF_MEMORY("a row");
@@ -225,7 +180,10 @@ autotune_status csv_next(csv_reader *self) {
         if (!*self->next)
             break;
         for (bool last = false; !last;) {
-            TRY(csv_blame(self, read_cell(self, &last)));
+            autotune_status status = read_cell(self, &last);
+            if (status != AUTOTUNE_OK && !last)
+                skip_line(self);
+            TRY(status);
             empty &= !*self->cells[self->cell_count - 1];
         }
     }

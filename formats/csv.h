@@ -1,6 +1,6 @@
 /* csv.h - a table of text, as scripts and spreadsheets write it: RFC 4180 quoting, any line ending,
- * commas, semicolons, tabs or bars, and UTF-8 or UTF-16 with a byte-order mark. Cells are trimmed.
- * Empty rows, and rows that start with "# ", are skipped. */
+ * commas, semicolons, tabs or bars. Cells are trimmed. Empty rows, and rows that start with "# ",
+ * are skipped. */
 #ifndef FORMATS_CSV_H
 #define FORMATS_CSV_H
 
@@ -11,6 +11,7 @@ typedef struct csv_reader {
     const char *path;
     char *text, *next;
     char separator;
+    bool one_line_rows; /* so that a stray quote spoils only its own */
     size_t next_line;
 
     size_t line;  /* where the current row starts, from 1 */
@@ -22,12 +23,13 @@ typedef struct csv_reader {
  * there, so a title above it is skipped. Errors name the file and the line. Close it in any case.
  */
 autotune_status csv_open(csv_reader *self, const char *path, const char *heading);
-/* The same without a header: the rows start at the first line that has a separator and one of
- * `words`, a list that NULL ends. */
-autotune_status csv_open_headless(csv_reader *self, const char *path, const char *const *words);
+/* The same for a file's text, which it takes over, with a row a line and no header. The rows start
+ * at the first line that has a separator and one of `words`, a list that NULL ends. */
+autotune_status csv_open_headless(csv_reader *self, const char *path, char *text,
+                                  const char *const *words);
 void csv_close(csv_reader *self);
 
-/* Reads a row. At the end, `cell_count` is 0. */
+/* Reads a row. At the end, `cell_count` is 0. After a bad row, it goes on with the next line. */
 autotune_status csv_next(csv_reader *self);
 
 /* A finite number. Where commas do not part the cells, one may be the decimal mark. */

@@ -7,7 +7,6 @@
 #include "formats/csv.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,7 +75,7 @@ static autotune_status read_value(const parser *in, column *at, const char *cell
         *index = (int)json_integer_value(known);
         return AUTOTUNE_OK;
     }
-    char plain[32];
+    char plain[32] = "";
     double number = 0;
     const char *text = cell;
     bool is_number = csv_number(&in->csv, cell, &number);
@@ -86,7 +85,7 @@ static autotune_status read_value(const parser *in, column *at, const char *cell
         at->text_line = in->csv.line;
     }
     if (is_number && fabs(number) < 1e15) {
-        snprintf(plain, sizeof plain, "%.15g", number);
+        text_append(plain, sizeof plain, "%.15g", number);
         text = plain;
     }
     known = json_object_get(at->indices, text);
@@ -138,11 +137,11 @@ static void warn_of_mixed_knobs(const parser *in) {
 
 static autotune_status read_all(recording *self, parser *in) {
     TRY(csv_open(&in->csv, self->path, time_heading));
-    TRY(csv_next(&in->csv));
+    TRY(csv_blame(&in->csv, csv_next(&in->csv)));
     TRY(csv_blame(&in->csv, read_header(self, in)));
     size_t header_line = in->csv.line;
     for (;;) {
-        TRY(csv_next(&in->csv));
+        TRY(csv_blame(&in->csv, csv_next(&in->csv)));
         if (in->csv.cell_count == 0)
             break;
         TRY(csv_blame(&in->csv, read_row(self, in)));

@@ -12,8 +12,10 @@ json_t *hint_new(const char *format, const char *name, const char *device, const
                      "knobs", "results");
 }
 
-/* Booleans are spelt as in Python, and so as in our spaces. */
+/* Booleans and null are spelt as in Python, and so as in our spaces. */
 static json_t *value_as_text(const json_t *value) {
+    if (json_is_null(value))
+        return json_string("None");
     if (json_is_boolean(value))
         return json_string(json_is_true(value) ? "True" : "False");
     char *text = json_is_string(value)
@@ -38,12 +40,16 @@ static autotune_status note_knob(json_t *knobs, const char *name) {
 static autotune_status copy_config(json_t *hint, const json_t *config, json_t *copy) {
     const char *name = NULL;
     json_t *value = NULL;
+    const json_t *results = json_object_get(hint, "results");
+    const json_t *noted =
+        json_object_get(json_array_get(results, json_array_size(results) - 2), "config");
     if (json_object_size(config) == 0)
         return INVALID("the configuration must be an object with at least one knob");
     json_object_foreach((json_t *)config, name, value) {
-        if (json_is_null(value) || json_is_object(value))
+        if (json_is_object(value))
             return INVALID("knob '%.100s' has no plain value", name);
-        TRY(note_knob(json_object_get(hint, "knobs"), name));
+        if (!json_object_get(noted, name))
+            TRY(note_knob(json_object_get(hint, "knobs"), name));
         if (json_object_set_new(copy, name, value_as_text(value)) != 0)
             return OUT_OF_MEMORY("a hint");
     }

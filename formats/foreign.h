@@ -13,7 +13,7 @@
 /* With no results yet; NULL without memory. `signature` may be NULL. */
 json_t *hint_new(const char *format, const char *name, const char *device, const char *signature);
 
-/* Adds a configuration, whose values may be strings, numbers or booleans. `ms` is INFINITY if it
+/* Adds a configuration, whose values may be anything but objects. `ms` is INFINITY if it
  * failed, and NAN if it was chosen and its time is not known. */
 autotune_status hint_add(json_t *hint, const json_t *config, double ms);
 

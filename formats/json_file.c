@@ -6,6 +6,35 @@
 
 #include <string.h>
 
+enum { DEEPEST = 200 };
+
+/* The quote that closes the string that opens at `at`, or the text's last character. */
+static const char *end_of_string(const char *at) {
+    for (;;) {
+        at += 1 + strcspn(at + 1, "\"\\");
+        if (*at == '"')
+            return at;
+        if (!*at || !*++at)
+            return at - 1;
+    }
+}
+
+autotune_status json_check_limits(const char *text, size_t most_values) {
+    size_t values = 0; /* each but the outermost follows a comma or an opening bracket */
+    ptrdiff_t depth = 0;
+    for (const char *at = text; *at; at++) {
+        bool opens = *at == '[' || *at == '{';
+        depth += opens - (*at == ']' || *at == '}');
+        values += opens || *at == ',';
+        if (depth > DEEPEST)
+            return INVALID("its JSON nests deeper than the limit of %d", DEEPEST);
+        if (values > most_values)
+            return INVALID("its JSON has more values than the limit of %zu", most_values);
+        at = *at == '"' ? end_of_string(at) : at;
+    }
+    return AUTOTUNE_OK;
+}
+
 /* Jansson says what it expected, which for the common slips is not what to change. */
 static const char *advice(const char *text, const json_error_t *error) {
     if (json_error_code(error) == json_error_invalid_utf8)
@@ -43,8 +72,10 @@ autotune_status json_file_parse(const char *name, const char *text, json_t **roo
 autotune_status json_file_read(const char *path, json_t **root) {
     char *text = NULL;
     *root = NULL;
-    TRY(text_file_read(path, "JSON", &text));
-    autotune_status status = json_file_parse(path, text, root);
+    TRY(text_file_read(path, "JSON", JSON_FILE_MIB, &text));
+    autotune_status status = json_check_limits(text, JSON_FILE_VALUES);
+    status =
+        status == AUTOTUNE_OK ? json_file_parse(path, text, root) : FAIL_WITHIN(status, "%s", path);
     free(text);
     return status;
 }

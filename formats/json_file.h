@@ -1,7 +1,5 @@
-/* json_file.h - a JSON file that someone else wrote, in any encoding and up to the size that
- * text_file.h takes. A key that appears twice in an object is an error, since a value would be
- * lost.
- */
+/* json_file.h - a JSON file that someone else wrote, in any form that text_file.h takes. A key that
+ * appears twice in an object is an error, since a value would be lost. */
 #ifndef FORMATS_JSON_FILE_H
 #define FORMATS_JSON_FILE_H
 
@@ -10,11 +8,18 @@
 #include <autotune.h>
 #include <stdbool.h>
 
+/* The limits of a file that describes something, as against one that holds measurements. */
+enum { JSON_FILE_MIB = 64, JSON_FILE_VALUES = 2000000 };
+
 /* An object or an array, which the caller releases; NULL on failure. Errors name the file, the line
  * and the cause. */
 autotune_status json_file_read(const char *path, json_t **root);
 
-/* The same for text in memory, which errors call `name`. */
+/* Whether text nests too deep or has too many values. To be asked before it is parsed, which takes
+ * up to 200 bytes a value. The caller names the file. */
+autotune_status json_check_limits(const char *text, size_t most_values);
+
+/* Parses text that is within its limits. Errors call it `name`. */
 autotune_status json_file_parse(const char *name, const char *text, json_t **root);
 
 /* The member with this key, or else the first whose key differs only in letter case or in spaces

@@ -2,8 +2,10 @@
 #include "formats/foreign.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "formats/json_file.h"
 
+#include <math.h>
 #include <string.h>
 
 bool kernel_tuner_is(const json_t *root) {
@@ -32,17 +34,34 @@ static autotune_status pick_knobs(const json_t *record, const json_t *knobs, jso
         const char *name = json_string_value(json_array_get(knobs, i));
         if (!name)
             return INVALID("'tune_params_keys' must be a list of strings");
-        if (!json_member(record, name))
+        json_t *setting = json_object_get(record, name); /* which may be Python's None */
+        setting = setting ? setting : json_member(record, name);
+        if (!setting)
             return INVALID("knob '%.100s' has no value", name);
-        if (json_object_set(config, name, json_member(record, name)) != 0)
+        if (json_object_set(config, name, setting) != 0)
             return OUT_OF_MEMORY("a hint");
     }
     return AUTOTUNE_OK;
 }
 
+/* Version 1.5 puts the kind of failure under a key of its own. Earlier ones put it in place of the
+ * objective, which need not be the time. */
+static bool has_failed(const json_t *record) {
+    static const char *const kinds[] = {"ErrorConfig", "InvalidConfig", "CompilationFailedConfig",
+                                        "RuntimeFailedConfig", NULL};
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach((json_t *)record, key, member) {
+        if (json_is_string(member) && text_index(kinds, json_string_value(member)) >= 0)
+            return true;
+    }
+    return json_member(record, "__error__") != NULL;
+}
+
 static autotune_status read_record(json_t *hint, const json_t *record, const json_t *knobs) {
-    double ms = 0;
-    TRY(foreign_read_time(json_member(record, "time"), 1, &ms));
+    double ms = INFINITY;
+    if (!has_failed(record))
+        TRY(foreign_read_time(json_member(record, "time"), 1, &ms));
     json_t *config = json_object();
     autotune_status status = pick_knobs(record, knobs, config);
     if (status == AUTOTUNE_OK)

@@ -9,7 +9,8 @@
 
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
+
+enum { LARGEST_MIB = 1024, MOST_VALUES = 50000000 };
 
 static autotune_status skip(results_file *self, const tunableop_line *line, const char *reason) {
     self->skipped = json_push(self->skipped, json_pack("{sI so}", "line", (json_int_t)line->number,
@@ -43,15 +44,23 @@ static autotune_status take_line(results_file *self, const tunableop_line *line,
     return status;
 }
 
-static autotune_status read_tunableop(results_file *self, const char *path) {
-    struct stat found;
-    if (stat(path, &found) == 0 && S_ISFIFO(found.st_mode))
-        return INVALID("%s: only JSON can be read from a pipe; name a file", path);
+/* A bad line is skipped, but a file with no other is damaged as a whole. */
+static autotune_status require_a_sound_line(const tunableop_file *file) {
+    for (size_t i = 0; i < file->line_count; i++)
+        if (file->lines[i].kind != TUNABLEOP_MALFORMED)
+            return AUTOTUNE_OK;
+    return file->line_count
+               ? INVALID("%s: line %zu: %s", file->csv.path, file->lines->number, file->lines->why)
+               : AUTOTUNE_OK;
+}
+
+/* Takes over the text. */
+static autotune_status read_tunableop(results_file *self, const char *path, char *text) {
     self->format = "tunableop";
     tunableop_file file;
-    autotune_status status = tunableop_read(&file, path);
+    autotune_status status = tunableop_parse(&file, path, text);
     if (status == AUTOTUNE_OK)
-        status = tunableop_require_sound(&file);
+        status = require_a_sound_line(&file);
     const char *device = json_text_at(file.validators, "CUDA_DEVICE"); /* as in "9.0:NAME" */
     device = strchr(device, ':') ? strchr(device, ':') + 1 : device;
     json_t *seen = json_object();
@@ -105,9 +114,12 @@ static void quote_non_finite(char *text) {
 }
 
 static autotune_status read_json(results_file *self, const char *path, char *text) {
-    quote_non_finite(text);
     json_t *root = NULL;
-    autotune_status status = json_file_parse(path, text, &root);
+    autotune_status status = json_check_limits(text, MOST_VALUES);
+    if (status != AUTOTUNE_OK)
+        return FAIL_WITHIN(status, "%s", path);
+    quote_non_finite(text);
+    status = json_file_parse(path, text, &root);
     if (status == AUTOTUNE_ERROR_INVALID)
         root = kernel_tuner_parse_unclosed(text);
     if (!root)
@@ -122,11 +134,13 @@ autotune_status results_file_read(results_file *self, const char *path) {
     if (!self->hints || !self->skipped)
         return OUT_OF_MEMORY(path);
     char *text = NULL;
-    TRY(text_file_read(path, "JSON or CSV", &text));
+    TRY(text_file_read(path, "JSON or CSV", LARGEST_MIB, &text));
     const char *extension = strrchr(path, '.');
     bool is_json = strchr("{[/", text[strspn(text, " \t\r\n")]) ||
                    (extension && strcasecmp(extension, ".json") == 0 && strchr(text, '{'));
-    autotune_status status = is_json ? read_json(self, path, text) : read_tunableop(self, path);
+    if (!is_json)
+        return read_tunableop(self, path, text);
+    autotune_status status = read_json(self, path, text);
     free(text);
     return status;
 }

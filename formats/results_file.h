@@ -14,7 +14,7 @@ typedef struct results_file {
     const char *format; /* RESULTS_FORMAT, "tunableop", "t4" or "kernel-tuner" */
     json_t *archive;    /* ours, with its records unchecked; or NULL */
     json_t *hints;      /* from a foreign file */
-    json_t *skipped;    /* sound lines that are of no use here, each with `line` and `reason` */
+    json_t *skipped;    /* lines that are of no use here, each with `line` and `reason` */
 } results_file;
 
 /* Errors name the file and the place. Free it in any case. */

@@ -4,6 +4,7 @@
 #include "base/element.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/json_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,15 +42,19 @@ static autotune_status read_header(safetensors *self, uint64_t file_size) {
     uint64_t size = 0;
     TRY(read_at(self, 0, start, sizeof start));
     memcpy(&size, start, sizeof size);
-    if (start[8] != '{' || size == 0 || size > LARGEST_HEADER)
+    if (start[8] != '{' || size == 0 || size >> 40)
         return refuse_other_format(start);
+    if (size > LARGEST_HEADER)
+        return INVALID("its header has %" PRIu64 " bytes; the limit is %d", size, LARGEST_HEADER);
     self->data_start = sizeof size + size;
     if (self->data_start > file_size)
         return INVALID("truncated: it ends within its header");
-    char *text = malloc(size);
+    char *text = calloc(size + 1, 1);
     json_error_t error = {0};
     autotune_status status =
         text ? read_at(self, sizeof size, text, size) : OUT_OF_MEMORY("its header");
+    if (status == AUTOTUNE_OK)
+        status = json_check_limits(text, JSON_FILE_VALUES);
     if (status == AUTOTUNE_OK)
         self->header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
     free(text);

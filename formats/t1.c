@@ -2,6 +2,7 @@
 #include "formats/t1_reader.h"
 
 #include "base/log.h"
+#include "base/plain_locale.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -133,7 +134,9 @@ autotune_status t1_read(t1_spec *self, const char *path) {
     *self = (t1_spec){.kept = json_array()};
     TRY(t1_print(self, &self->path, "%s", path));
     TRY(json_file_read(path, &root));
+    locale_t earlier = plain_locale_enter(); /* in Turkish, "INT" is not "int" in another case */
     autotune_status status = t1_within(path, read_root(self, path, root));
+    plain_locale_leave(earlier);
     json_decref(root);
     return status;
 }

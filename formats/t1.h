@@ -15,6 +15,7 @@ typedef struct t1_knob {
     const char *name;      /* a C identifier */
     json_t *values;        /* strings, each fit to follow #define */
     const char *preferred; /* its Default, which is among them; or NULL */
+    bool is_text;          /* in a condition, even if a value reads as a number */
 } t1_knob;
 
 /* One lane of an element: float4 has four of `float`. */
@@ -94,10 +95,10 @@ static inline bool t1_is_parameter(const t1_argument *argument) {
     return argument->memory == T1_SCALAR || argument->memory == T1_VECTOR;
 }
 
-/* t1_formula.c: a formula in the language of search/expression.h, with `prefix` before each knob.
+/* t1_formula.c: a condition in the language of search/expression.h, with `prefix` before each knob.
  * ProblemSize[N], max(KNOB) and min(KNOB) become their values. Free it with free(). */
-autotune_status t1_translate(const t1_spec *self, const char *formula, const char *prefix,
-                             char **text);
+autotune_status t1_translate_condition(const t1_spec *self, const char *formula, const char *prefix,
+                                       char **text);
 
 /* t1_launch.c: the launch for a configuration, which is an object of knob to value. Fails if no GPU
  * could launch it. */

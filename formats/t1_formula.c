@@ -2,6 +2,7 @@
  * its values, and ProblemSize is a list. Those two are written out before a formula is parsed. */
 #include "formats/t1_reader.h"
 
+#include "base/text.h"
 #include "search/lexer.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@ typedef struct translation {
     const t1_spec *spec;
     const char *prefix;   /* NULL where knobs have no value yet */
     const char *variable; /* hides a knob of its name; or NULL */
+    bool keeps_text;      /* a knob of text is never a number */
     FILE *out;
 } translation;
 
@@ -47,7 +49,40 @@ static autotune_status write_extreme(const translation *self, const t1_knob *of,
     return AUTOTUNE_OK;
 }
 
+/* `earlier` has the numbers that the knob's other values read as. */
+static autotune_status write_as_text(const translation *self, const t1_knob *named,
+                                     const char *text, json_t *earlier) {
+    value number = value_of_knob(text);
+    char key[32] = "";
+    if (number.kind == VALUE_TEXT)
+        return AUTOTUNE_OK;
+    text_append(key, sizeof key, "%a", number.real + 0.0);
+    if (json_object_get(earlier, key))
+        return INVALID("the values '%.40s' and '%.40s' of %s read as one number, so a condition "
+                       "cannot tell them apart",
+                       json_text_at(earlier, key), text, named->name);
+    fprintf(self->out, "%s%s%s == %s and '%s' or ", json_object_size(earlier) ? "" : "(",
+            self->prefix, named->name, text, text);
+    return json_object_set_new(earlier, key, json_string(text)) == 0 ? AUTOTUNE_OK
+                                                                     : OUT_OF_MEMORY("a formula");
+}
+
+/* A space has no types, and takes whatever reads as a number for one. So the formula turns those
+ * back: (KNOB == 8 and '8' or KNOB). */
+static autotune_status write_text_knob(const translation *self, const t1_knob *named) {
+    json_t *numbers = json_object();
+    autotune_status status = AUTOTUNE_OK;
+    for (size_t i = 0; i < json_array_size(named->values) && status == AUTOTUNE_OK; i++)
+        status = write_as_text(self, named, json_string_value(json_array_get(named->values, i)),
+                               numbers);
+    fprintf(self->out, "%s%s%s", self->prefix, named->name, json_object_size(numbers) ? ")" : "");
+    json_decref(numbers);
+    return status;
+}
+
 static autotune_status write_knob(const translation *self, const t1_knob *named) {
+    if (self->keeps_text && named->is_text)
+        return write_text_knob(self, named);
     if (self->prefix) {
         fprintf(self->out, "%s%s", self->prefix, named->name);
         return AUTOTUNE_OK;
@@ -91,7 +126,12 @@ static autotune_status write_token(const translation *self, token *at, bool nest
         *at = last;
         return write_extreme(self, named, beats);
     }
-    if (token_is(at, "true") || token_is(at, "false"))
+    last = *at;
+    if (self->keeps_text && token_is(at, "int") && read_enclosed(&last, "(", ")", &inner) &&
+        (named = find_knob(self->spec, &inner))) {
+        *at = last;
+        fprintf(self->out, "int(%s%s)", self->prefix, named->name);
+    } else if (token_is(at, "true") || token_is(at, "false"))
         fputc(token_is(at, "true") ? '1' : '0', self->out);
     else
         fwrite(at->start, 1, at->length, self->out);
@@ -126,9 +166,9 @@ static autotune_status translate(translation self, const char *formula, char **t
     return status;
 }
 
-autotune_status t1_translate(const t1_spec *self, const char *formula, const char *prefix,
-                             char **text) {
-    return translate((translation){self, prefix}, formula, text);
+autotune_status t1_translate_condition(const t1_spec *self, const char *formula, const char *prefix,
+                                       char **text) {
+    return translate((translation){self, prefix, .keeps_text = true}, formula, text);
 }
 
 static autotune_status bind_names(const translation *self, expression *parsed) {

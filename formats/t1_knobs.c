@@ -2,6 +2,7 @@
 #include "formats/t1_reader.h"
 
 #include "base/array.h"
+#include "base/log.h"
 
 #include <string.h>
 
@@ -46,15 +47,9 @@ static autotune_status spell(t1_spec *self, const json_t *item, knob_type type, 
     return t1_print(self, text, "%lld", (long long)integer);
 }
 
-static bool has_value(const t1_knob *knob, const char *text) {
-    for (size_t i = 0; i < json_array_size(knob->values); i++)
-        if (strcmp(json_string_value(json_array_get(knob->values, i)), text) == 0)
-            return true;
-    return false;
-}
-
-/* Joined ranges often overlap, so a value that comes again is dropped. */
-static autotune_status read_values(t1_spec *self, json_t *items, knob_type type, t1_knob *knob) {
+/* Joined ranges often overlap, so a value that is in `seen` is dropped. */
+static autotune_status read_values(t1_spec *self, json_t *items, knob_type type, json_t *seen,
+                                   t1_knob *knob) {
     if (json_is_string(items)) {
         const char *text = json_string_value(items);
         TRY(t1_new_array(self, &items));
@@ -63,23 +58,33 @@ static autotune_status read_values(t1_spec *self, json_t *items, knob_type type,
     if (json_array_size(items) == 0 || json_array_size(items) > T1_MOST_VALUES)
         return INVALID("it must list 1 to %d values, as \"[1, 2, 4]\" does", T1_MOST_VALUES);
     TRY(t1_new_array(self, &knob->values));
+    bool all_quoted = true;
     for (size_t i = 0; i < json_array_size(items); i++) {
         const char *text = NULL;
+        all_quoted &= json_is_string(json_array_get(items, i));
         TRY(spell(self, json_array_get(items, i), type, &text));
-        if (!has_value(knob, text) && json_array_append_new(knob->values, json_string(text)) != 0)
+        if (!json_object_get(seen, text) &&
+            (json_array_append_new(knob->values, json_string(text)) != 0 ||
+             json_object_set(seen, text, json_true()) != 0))
             return OUT_OF_MEMORY("a knob");
     }
+    knob->is_text = type == AS_STRING || (type == AS_WRITTEN && all_quoted);
     return AUTOTUNE_OK;
 }
 
+/* Kernel Tuner never reads a Default, so its specs have some that make no sense. */
 static autotune_status read_default(t1_spec *self, const json_t *given, knob_type type,
-                                    t1_knob *knob) {
+                                    const json_t *seen, t1_knob *knob) {
+    const char *text = NULL;
     if (json_array_size(given) == 1)
         given = json_array_get(given, 0);
-    TRY(spell(self, given, type, &knob->preferred));
-    return has_value(knob, knob->preferred)
-               ? AUTOTUNE_OK
-               : INVALID("%.100s is not among its Values", knob->preferred);
+    autotune_status status = spell(self, given, type, &text);
+    if (status == AUTOTUNE_OK && json_object_get(seen, text))
+        knob->preferred = text;
+    else if (status != AUTOTUNE_ERROR_MEMORY)
+        LOG_WARNING("%s: the Default of %s is not among its Values, and is ignored", self->path,
+                    knob->name);
+    return status == AUTOTUNE_ERROR_MEMORY ? status : AUTOTUNE_OK;
 }
 
 static autotune_status vet_name(const t1_spec *self, const char *name) {
@@ -101,9 +106,13 @@ static autotune_status read_knob(t1_spec *self, const json_t *item) {
     TRY(t1_text(self, item, "Name", T1_REQUIRED, &knob.name));
     TRY(vet_name(self, knob.name));
     TRY(t1_choice(self, item, "Type", T1_OPTIONAL, type_names, &type));
-    TRY(t1_within("Values", read_values(self, json_member(item, "Values"), type, &knob)));
-    if (json_member(item, "Default"))
-        TRY(t1_within("Default", read_default(self, json_member(item, "Default"), type, &knob)));
+    json_t *seen = json_object();
+    autotune_status status =
+        t1_within("Values", read_values(self, json_member(item, "Values"), type, seen, &knob));
+    if (status == AUTOTUNE_OK && json_member(item, "Default"))
+        status = read_default(self, json_member(item, "Default"), type, seen, &knob);
+    json_decref(seen);
+    TRY(status);
     t1_knob *slot = ARRAY_PUSH(self->knobs, self->knob_count);
     if (!slot)
         return OUT_OF_MEMORY("a knob");

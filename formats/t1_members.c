@@ -7,6 +7,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+enum { LONGEST_LIST = 4096 };
+
 #define MISSING(key, need) ((need) == T1_REQUIRED ? INVALID("%s is missing", key) : AUTOTUNE_OK)
 
 autotune_status t1_print(t1_spec *self, const char **text, const char *format, ...) {
@@ -94,6 +96,8 @@ autotune_status t1_each(t1_spec *self, const json_t *object, const char *key,
     const json_t *list = json_member(object, key);
     if (list && !json_is_array(list))
         return t1_within(key, read(self, list));
+    if (json_array_size(list) > LONGEST_LIST)
+        return INVALID("%s has more than %d items", key, LONGEST_LIST);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
         const char *name = json_string_value(json_member(item, "Name"));

@@ -2,10 +2,10 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <iconv.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -13,17 +13,33 @@
 
 typedef struct contents {
     const char *path, *kind;
+    size_t limit;
     char *bytes;
     size_t size;
 } contents;
 
+static autotune_status refuse_size(const contents *self, gzFile file) {
+    return INVALID("%s: a %s file must be smaller than %zu MiB%s", self->path, self->kind,
+                   self->limit >> 20, gzdirect(file) ? "" : ", unpacked");
+}
+
+/* Looks at the limit's own byte, so that a refusal takes no memory. A pipe cannot be asked. */
+static bool reaches_limit(const contents *self, gzFile file) {
+    struct stat known;
+    if (stat(self->path, &known) != 0 || !S_ISREG(known.st_mode))
+        return false;
+    if (gzdirect(file))
+        return (size_t)known.st_size >= self->limit;
+    bool reaches = gzseek(file, (z_off_t)self->limit - 1, SEEK_SET) >= 0 && gzgetc(file) >= 0;
+    gzclearerr(file);
+    gzrewind(file);
+    return reaches;
+}
+
 static autotune_status read_stream(contents *self, gzFile file) {
-    struct stat known = {0}; /* a pipe has no size, and is refused once it has been read that far */
-    stat(self->path, &known);
-    for (size_t room = 1 << 16;; room *= 2) {
-        if (size_max(self->size, (size_t)known.st_size) >> 20 >= TEXT_FILE_LIMIT_MIB)
-            return INVALID("%s: a %s file must be smaller than %d MiB", self->path, self->kind,
-                           TEXT_FILE_LIMIT_MIB);
+    if (reaches_limit(self, file))
+        return refuse_size(self, file);
+    for (size_t room = 1 << 16; self->size < self->limit; room = size_min(2 * room, self->limit)) {
         char *larger = realloc(self->bytes, room + 1);
         if (!larger)
             return OUT_OF_MEMORY(self->path);
@@ -41,6 +57,7 @@ static autotune_status read_stream(contents *self, gzFile file) {
         if (self->size < room || (larger[0] == '\0' && larger[1] == '\0')) /* or it may never end */
             return AUTOTUNE_OK;
     }
+    return refuse_size(self, file);
 }
 
 static autotune_status convert_utf16(contents *self) {
@@ -61,28 +78,25 @@ static autotune_status convert_utf16(contents *self) {
     return whole ? AUTOTUNE_OK : INVALID("%s: its UTF-16 is damaged", self->path);
 }
 
-static bool starts_with(const contents *self, const char *mark) {
-    return strncmp(self->bytes, mark, strlen(mark)) == 0;
-}
-
 static autotune_status read_and_decode(contents *self) {
     gzFile file = gzopen(self->path, "rbe");
     if (!file)
         return FAIL(AUTOTUNE_ERROR_IO, "%s: %s", self->path, strerror(errno));
+    gzbuffer(file, 1 << 17);
     autotune_status status = read_stream(self, file);
     gzclose(file);
     TRY(status);
-    if (starts_with(self, "\xFF\xFE") || starts_with(self, "\xFE\xFF"))
+    if (text_starts_with(self->bytes, "\xFF\xFE") || text_starts_with(self->bytes, "\xFE\xFF"))
         TRY(convert_utf16(self));
     if (strlen(self->bytes) != self->size)
         return INVALID("%s: not a text file; save it as %s, in UTF-8", self->path, self->kind);
-    if (starts_with(self, "\xEF\xBB\xBF"))
+    if (text_starts_with(self->bytes, "\xEF\xBB\xBF"))
         memmove(self->bytes, self->bytes + 3, self->size - 2);
     return AUTOTUNE_OK;
 }
 
-autotune_status text_file_read(const char *path, const char *kind, char **text) {
-    contents file = {path, kind};
+autotune_status text_file_read(const char *path, const char *kind, size_t limit_mib, char **text) {
+    contents file = {path, kind, limit_mib << 20};
     autotune_status status = read_and_decode(&file);
     *text = status == AUTOTUNE_OK ? file.bytes : NULL;
     if (status != AUTOTUNE_OK)

@@ -35,7 +35,7 @@ static bool is_data(const char *name, bool tokenised) {
     return tokenised ? matches("*.bin", name) : matches("*.txt", name) || matches("*.txt.gz", name);
 }
 
-/* llm.c keeps a text beside its tokens, and data sets keep a licence beside their train.txt. */
+/* A text is often kept beside its tokens, and data sets keep a licence beside their train.txt. */
 static autotune_status visit_entries(const char *folder, struct dirent **entries, int count,
                                      token_visitor *visit, void *user) {
     bool tokenised = false;

@@ -1,4 +1,5 @@
-/* tokens.h - one file as a run of tokens: llm.c's token file, or any text with a token a byte. */
+/* tokens.h - one file as a run of tokens: 16-bit ones, with llm.c's header or with none as nanoGPT
+ * writes them; or any text, with a token a byte. */
 #ifndef FORMATS_TOKENS_H
 #define FORMATS_TOKENS_H
 
@@ -7,8 +8,8 @@
 typedef struct token_file {
     size_t count;
     char *text;    /* or: */
-    void *mapping; /* of the whole file, since llm.c's data sets may be larger than memory */
-    size_t mapped_size;
+    void *mapping; /* of the whole file, since data sets may be larger than memory */
+    size_t mapped_size, header_size;
 } token_file;
 
 /* Fails unless every token is below `vocabulary`. Free the file in any case. */

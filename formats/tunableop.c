@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "formats/text_file.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -14,7 +15,7 @@
 
 typedef struct cursor {
     const char *at;
-    bool saw_wildcard, saw_zero;
+    bool saw_wildcard;
 } cursor;
 
 static bool take(cursor *in, const char *word) {
@@ -31,7 +32,6 @@ static bool take_size(cursor *in, size_t *size) {
     size_t digits = strspn(in->at, "0123456789");
     *size = strtoull(in->at, NULL, 10);
     in->at += digits;
-    in->saw_zero |= *size == 0;
     return digits > 0 && digits < 19;
 }
 
@@ -74,15 +74,21 @@ static tunableop_kind read_params(const char *params, bool batched, gemm_shape *
         return MALFORMED("the op's transposes differ from those in '%.80s'", params);
     if (in.saw_wildcard)
         return UNSUPPORTED("a wildcard gives no size to tune for");
-    if (in.saw_zero)
+    if (!sizes[0] || !sizes[1] || !sizes[2] || !shape->batch)
         return UNSUPPORTED("a size is 0, so there is nothing to tune");
     shape->m = sizes[0];
     shape->n = sizes[1];
     shape->k = sizes[2];
-    /* The line has no strides, so the batch's matrices are taken to follow one another. */
-    for (int i = 0; i < GEMM_MATRICES; i++)
-        shape->strides[i] =
-            size_max(shape->leading[i], gemm_rows(shape, i)) * gemm_columns(shape, i);
+    bool has_leading = strcasestr(params, "_ld");
+    for (int i = 0; i < GEMM_MATRICES; i++) {
+        /* No element of a single column depends on it, and PyTorch passes on whatever it is. */
+        if (!has_leading || gemm_columns(shape, i) == 1)
+            shape->leading[i] = size_max(shape->leading[i], gemm_rows(shape, i));
+        if (shape->leading[i] == 0)
+            return UNSUPPORTED("a leading dimension is 0, so the columns overlap");
+        /* The line has no strides, so the batch's matrices are taken to follow one another. */
+        shape->strides[i] = shape->leading[i] * gemm_columns(shape, i);
+    }
     return gemm_shape_complete(shape) == AUTOTUNE_OK ? TUNABLEOP_GEMM : TUNABLEOP_MALFORMED;
 }
 
@@ -142,43 +148,55 @@ static autotune_status add_validator(tunableop_file *self) {
     return OUT_OF_MEMORY("a validator");
 }
 
-static autotune_status read_row(tunableop_file *self) {
+static tunableop_kind read_line(const csv_reader *csv, size_t count, tunableop_line *line) {
+    line->op = csv->cells[0];
+    line->params = count > 1 ? csv->cells[1] : "";
+    line->solution = count > 2 ? csv->cells[2] : NULL;
+    if (strcasecmp(line->op, "Validator") == 0)
+        return MALFORMED("a validator must be Validator,KEY,VALUE");
+    tunableop_kind kind = read_shape(line);
+    return kind == TUNABLEOP_MALFORMED || read_outcome(csv, count, line) == TUNABLEOP_GEMM
+               ? kind
+               : TUNABLEOP_MALFORMED;
+}
+
+/* If the row is not `whole`, the last error says why. */
+static autotune_status add_row(tunableop_file *self, bool whole) {
     const csv_reader *csv = &self->csv;
     size_t count = count_cells(csv);
-    bool is_validator = strcasecmp(csv->cells[0], "Validator") == 0;
-    if (is_validator && count == 3 && *csv->cells[1])
+    if (whole && strcasecmp(csv->cells[0], "Validator") == 0 && count == 3 && *csv->cells[1])
         return add_validator(self);
     tunableop_line *line = ARRAY_PUSH(self->lines, self->line_count);
     if (!line)
         return OUT_OF_MEMORY("a line");
-    *line = (tunableop_line){.number = csv->line,
-                             .op = csv->cells[0],
-                             .params = count > 1 ? csv->cells[1] : "",
-                             .solution = count > 2 ? csv->cells[2] : NULL,
-                             .ms = NAN};
-    line->kind =
-        is_validator ? MALFORMED("a validator must be Validator,KEY,VALUE") : read_shape(line);
-    if (line->kind != TUNABLEOP_MALFORMED && read_outcome(csv, count, line) != TUNABLEOP_GEMM)
-        line->kind = TUNABLEOP_MALFORMED;
+    *line = (tunableop_line){.number = csv->line, .op = "", .params = "", .ms = NAN};
+    line->kind = whole ? read_line(csv, count, line) : TUNABLEOP_MALFORMED;
     if (line->kind == TUNABLEOP_GEMM)
         return AUTOTUNE_OK;
     line->why = strdup(autotune_last_error());
     return line->why ? AUTOTUNE_OK : OUT_OF_MEMORY("a line");
 }
 
-autotune_status tunableop_read(tunableop_file *self, const char *path) {
+autotune_status tunableop_parse(tunableop_file *self, const char *path, char *text) {
     /* By the last, a first line whose op is damaged does not pass for a title. */
     static const char *const words[] = {"TunableOp_", "Validator", "_ld_", NULL};
     *self = (tunableop_file){.validators = json_object()};
+    TRY(csv_open_headless(&self->csv, path, text, words));
     if (!self->validators)
         return OUT_OF_MEMORY(path);
-    TRY(csv_open_headless(&self->csv, path, words));
     for (;;) {
-        TRY(csv_next(&self->csv));
-        if (self->csv.cell_count == 0)
-            return AUTOTUNE_OK;
-        TRY(csv_blame(&self->csv, read_row(self)));
+        autotune_status status = csv_next(&self->csv);
+        if (status == AUTOTUNE_ERROR_MEMORY || (status == AUTOTUNE_OK && !self->csv.cell_count))
+            return csv_blame(&self->csv, status);
+        TRY(csv_blame(&self->csv, add_row(self, status == AUTOTUNE_OK)));
     }
+}
+
+autotune_status tunableop_read(tunableop_file *self, const char *path) {
+    char *text = NULL;
+    *self = (tunableop_file){0};
+    TRY(text_file_read(path, "CSV", TEXT_FILE_USUAL_MIB, &text));
+    return tunableop_parse(self, path, text);
 }
 
 void tunableop_free(tunableop_file *self) {
@@ -188,14 +206,6 @@ void tunableop_free(tunableop_file *self) {
     json_decref(self->validators);
     csv_close(&self->csv);
     *self = (tunableop_file){0};
-}
-
-autotune_status tunableop_require_sound(const tunableop_file *self) {
-    for (size_t i = 0; i < self->line_count; i++)
-        if (self->lines[i].kind == TUNABLEOP_MALFORMED)
-            return INVALID("%s: line %zu: %s", self->csv.path, self->lines[i].number,
-                           self->lines[i].why);
-    return AUTOTUNE_OK;
 }
 
 bool tunableop_variant(const char *solution, char variant[TUNABLEOP_TEXT_SIZE]) {

@@ -41,13 +41,12 @@ typedef struct tunableop_file {
     csv_reader csv; /* holds their text */
 } tunableop_file;
 
-/* Fails only if the file cannot be read, is not CSV, or has no line of TunableOp's. A bad line is
- * listed with the others, so that the caller can go on or refuse. Free the file in any case. */
+/* Fails only if the file cannot be read, or has no line of TunableOp's. A bad line is listed with
+ * the others. Free the file in any case. */
 autotune_status tunableop_read(tunableop_file *self, const char *path);
+/* The same for a file's text, which it takes over. */
+autotune_status tunableop_parse(tunableop_file *self, const char *path, char *text);
 void tunableop_free(tunableop_file *self);
-
-/* For callers that want all or nothing: fails for the first malformed line, naming it. */
-autotune_status tunableop_require_sound(const tunableop_file *self);
 
 /* Our name for a solution. False for one that we never run, such as ROCm's. */
 bool tunableop_variant(const char *solution, char variant[TUNABLEOP_TEXT_SIZE]);

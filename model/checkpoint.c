@@ -145,7 +145,7 @@ static autotune_status read_state(const autotune_trainer *trainer, json_t *state
 
 /* Everything is checked before anything changes. */
 static autotune_status resume(const weights_file *file, autotune_trainer *trainer, char **note) {
-    const char *text = safetensors_metadata(&file->stored, CHECKPOINT_STATE_KEY);
+    const char *text = weights_file_metadata(file, CHECKPOINT_STATE_KEY);
     if (!text)
         return INVALID("it has weights, but no optimizer state to resume; load its weights alone");
     update_control control;
@@ -156,7 +156,7 @@ static autotune_status resume(const weights_file *file, autotune_trainer *traine
     for (size_t i = 0; i < COUNT_OF(kept_homes); i++)
         if (trainer->homes[kept_homes[i]])
             TRY(weights_file_check(file, trainer->graph, kept_homes[i]));
-    text = safetensors_metadata(&file->stored, NOTE_KEY);
+    text = weights_file_metadata(file, NOTE_KEY);
     *note = text ? strdup(text) : NULL;
     if (text && !*note)
         return OUT_OF_MEMORY("its note");

@@ -1,10 +1,11 @@
 #include "model/weights_file.h"
 
 #include "base/array.h"
+#include "base/text.h"
+#include "model/weight_names.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define MOMENTS_PREFIX "optimizer."
 
@@ -22,36 +23,38 @@ stored_tensor node_as_stored(const graph_node *node) {
     return tensor;
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-static bool ends_with(const char *text, const char *end) {
-    size_t length = strlen(text);
-    return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
-}
-
-static const stored_tensor *find(const weights_file *self, const char *prefix, const char *name) {
-    for (size_t i = 0; i < self->stored.count; i++) {
-        const stored_tensor *tensor = &self->stored.tensors[i];
-        if (starts_with(tensor->name, prefix) && strcmp(tensor->name + strlen(prefix), name) == 0)
-            return tensor;
-    }
-    return NULL;
+const char *weights_file_metadata(const weights_file *self, const char *key) {
+    return self->stored.count == 1 ? safetensors_metadata(self->stored.files, key) : NULL;
 }
 
 static bool is_transposed(const weights_file *self, const graph_node *node) {
     return self->has_conv1d && node->rank == 2 &&
-           (ends_with(node->name, ".c_attn.weight") || ends_with(node->name, ".c_proj.weight") ||
-            ends_with(node->name, ".c_fc.weight"));
+           (text_ends_with(node->name, ".c_attn.weight") ||
+            text_ends_with(node->name, ".c_proj.weight") ||
+            text_ends_with(node->name, ".c_fc.weight"));
 }
 
-static autotune_status locate(const weights_file *self, home where, const graph_node *node,
-                              const stored_tensor **found) {
-    const char *prefix = where == HOME_WEIGHTS ? self->prefix : weights_file_home_prefix(where);
-    const stored_tensor *tensor = *found = find(self, prefix, node->name);
+static autotune_status find_moment(const weights_file *self, home where, const graph_node *node,
+                                   placed_tensor *found) {
+    char *name = NULL;
+    if (asprintf(&name, "%s%s", weights_file_home_prefix(where), node->name) < 0)
+        return OUT_OF_MEMORY("a tensor's name");
+    *found = (placed_tensor){self->stored.files, safetensors_find(self->stored.files, name)};
+    free(name);
+    return AUTOTUNE_OK;
+}
+
+static autotune_status locate(const weights_file *self, const autotune_model *sealed, home where,
+                              const graph_node *node, placed_tensor *found) {
+    *found = self->weights[node - sealed->nodes];
+    if (where != HOME_WEIGHTS)
+        TRY(find_moment(self, where, node, found));
+    const stored_tensor *tensor = found->tensor;
     if (!tensor)
-        return INVALID("it has no tensor '%s%s'", prefix, node->name);
+        return INVALID("it has no tensor '%s%s'%s", weights_file_home_prefix(where), node->name,
+                       strstr(self->stored.path, "-of-0")
+                           ? "; if it is one shard of several, name their folder or their index"
+                           : "");
     stored_tensor wanted = node_as_stored(node);
     if (is_transposed(self, node))
         wanted = (stored_tensor){.rank = 2, .shape = {wanted.shape[1], wanted.shape[0]}};
@@ -68,84 +71,98 @@ static autotune_status locate(const weights_file *self, home where, const graph_
 
 autotune_status weights_file_check(const weights_file *self, const autotune_model *sealed,
                                    home where) {
-    const stored_tensor *tensor = NULL;
+    placed_tensor found;
     for (size_t n = 0; n < sealed->node_count; n++)
         if (node_lives_in(&sealed->nodes[n], where))
-            TRY(locate(self, where, &sealed->nodes[n], &tensor));
+            TRY(locate(self, sealed, where, &sealed->nodes[n], &found));
     return AUTOTUNE_OK;
 }
 
-/* One of GPT-2's layers is square, so its own shape cannot tell which way round it lies. */
-static void recognise_writer(weights_file *self, const autotune_model *sealed) {
-    static const char *const wrappers[] = {"", "transformer.", "module.", "_orig_mod."};
-    const graph_node *first = sealed->nodes;
-    while (!first->name)
-        first++;
-    for (size_t i = COUNT_OF(wrappers); i-- > 0;)
-        self->prefix = find(self, wrappers[i], first->name) ? wrappers[i] : self->prefix;
-    const stored_tensor *qkv = find(self, self->prefix, "h.0.attn.c_attn.weight");
-    self->has_conv1d = qkv && qkv->rank == 2 && qkv->shape[1] == 3 * qkv->shape[0] &&
-                       !safetensors_metadata(&self->stored, CHECKPOINT_STATE_KEY);
-}
-
 /* Some writers repeat GPT-2's tied table as its head. */
-static autotune_status check_tied(const weights_file *self, const stored_tensor *head,
-                                  const stored_tensor *table) {
-    bool same = head->count == table->count;
-    float *values = calloc(2 * table->count + 1, sizeof *values);
-    autotune_status status =
-        values ? safetensors_read(&self->stored, table, values) : OUT_OF_MEMORY(head->name);
+static autotune_status check_tied(placed_tensor head, placed_tensor table) {
+    size_t count = table.tensor->count;
+    bool same = head.tensor->count == count;
+    float *values = calloc(2 * count + 1, sizeof *values);
+    autotune_status status = values ? safetensors_read(table.file, table.tensor, values)
+                                    : OUT_OF_MEMORY(head.tensor->name);
     if (status == AUTOTUNE_OK && same)
-        status = safetensors_read(&self->stored, head, values + table->count);
-    for (size_t i = 0; status == AUTOTUNE_OK && same && i < table->count; i++)
-        same = values[i] == values[table->count + i];
+        status = safetensors_read(head.file, head.tensor, values + count);
+    for (size_t i = 0; status == AUTOTUNE_OK && same && i < count; i++)
+        same = values[i] == values[count + i];
     free(values);
     TRY(status);
     return same ? AUTOTUNE_OK
-                : INVALID("tensor '%s' differs from '%s', but the model ties the two", head->name,
-                          table->name);
+                : INVALID("tensor '%s' differs from '%s', but the model ties the two",
+                          head.tensor->name, table.tensor->name);
 }
 
-/* A deeper network has every tensor of a shallower one, and would load as nonsense. */
-static autotune_status check_used(const weights_file *self, const autotune_model *sealed,
-                                  const stored_tensor *tensor) {
-    const char *name = tensor->name;
-    if (starts_with(name, self->prefix) &&
-        graph_find_parameter(sealed, name + strlen(self->prefix)))
-        return AUTOTUNE_OK;
-    if (starts_with(name, MOMENTS_PREFIX) || ends_with(name, ".num_batches_tracked") ||
-        ends_with(name, ".attn.bias") || ends_with(name, ".attn.masked_bias")) /* causal masks */
-        return AUTOTUNE_OK;
-    const stored_tensor *table = find(self, self->prefix, "wte.weight");
-    if (table && ends_with(name, "lm_head.weight"))
-        return check_tied(self, tensor, table);
-    return INVALID("model '%s' has no place for tensor '%s'", sealed->name, name);
+typedef struct leftovers {
+    placed_tensor head; /* of a model that ties it to its table */
+    const char *stray;  /* the first tensor that the model has no place for */
+} leftovers;
+
+static autotune_status place(weights_file *self, const autotune_model *sealed, placed_tensor found,
+                             leftovers *left) {
+    const char *name = found.tensor->name;
+    const graph_node *node = weight_named(sealed, name);
+    placed_tensor *spot = node ? &self->weights[node - sealed->nodes] : NULL;
+    if (!spot && text_ends_with(name, "lm_head.weight"))
+        spot = &left->head;
+    if (spot && spot->tensor)
+        return INVALID("tensors '%s' and '%s' stand for the same one", spot->tensor->name, name);
+    if (spot)
+        *spot = found;
+    else if (!left->stray && !text_starts_with(name, MOMENTS_PREFIX) && !weight_is_spare(name))
+        left->stray = name;
+    return AUTOTUNE_OK;
+}
+
+static placed_tensor *spot_named(weights_file *self, const autotune_model *sealed,
+                                 const char *name) {
+    const graph_node *node = graph_find_parameter(sealed, name);
+    return node ? &self->weights[node - sealed->nodes] : NULL;
+}
+
+static autotune_status match(weights_file *self, const autotune_model *sealed) {
+    leftovers left = {0};
+    for (size_t f = 0; f < self->stored.count; f++) {
+        const safetensors *file = &self->stored.files[f];
+        for (size_t i = 0; i < file->count; i++)
+            TRY(place(self, sealed, (placed_tensor){file, &file->tensors[i]}, &left));
+    }
+    /* Of two tied names, safetensors' save_model() keeps the first in the alphabet. */
+    placed_tensor *table = spot_named(self, sealed, "wte.weight");
+    if (table && !table->tensor)
+        *table = left.head;
+    /* One of GPT-2's layers is square, so its own shape cannot tell which way round it lies. */
+    const placed_tensor *first = spot_named(self, sealed, "h.0.attn.c_attn.weight");
+    const stored_tensor *qkv = first ? first->tensor : NULL;
+    self->has_conv1d = qkv && qkv->rank == 2 && qkv->shape[1] == 3 * qkv->shape[0] &&
+                       !weights_file_metadata(self, CHECKPOINT_STATE_KEY);
+    TRY(weights_file_check(self, sealed, HOME_WEIGHTS));
+    if (left.head.tensor && !table)
+        left.stray = left.head.tensor->name;
+    if (left.stray) /* a deeper network has every tensor of a shallower one */
+        return INVALID("model '%s' has no place for tensor '%s'", sealed->name, left.stray);
+    return table && table->tensor && left.head.tensor && left.head.tensor != table->tensor
+               ? check_tied(left.head, *table)
+               : AUTOTUNE_OK;
 }
 
 autotune_status weights_file_open(weights_file *self, const char *path,
                                   const autotune_model *sealed) {
-    *self = (weights_file){.stored.descriptor = -1, .prefix = ""};
-    struct stat found;
-    bool is_folder = stat(path, &found) == 0 && S_ISDIR(found.st_mode);
-    const char *inside = ends_with(path, "/") ? "model.safetensors" : "/model.safetensors";
-    char *whole = NULL;
-    if (asprintf(&whole, "%s%s", path, is_folder ? inside : "") < 0)
-        return OUT_OF_MEMORY(path);
-    self->path = whole;
-    TRY(safetensors_open(&self->stored, whole));
-    recognise_writer(self, sealed);
-    TRY(weights_file_check(self, sealed, HOME_WEIGHTS));
-    for (size_t i = 0; i < self->stored.count; i++)
-        TRY(check_used(self, sealed, &self->stored.tensors[i]));
-    return AUTOTUNE_OK;
+    *self = (weights_file){0};
+    TRY(shards_open(&self->stored, path));
+    self->weights = calloc(sealed->node_count, sizeof *self->weights);
+    return self->weights ? match(self, sealed) : OUT_OF_MEMORY("a list of tensors");
 }
 
 autotune_status weights_file_close(weights_file *self, autotune_status status) {
-    if (status != AUTOTUNE_OK && self->path)
-        status = FAIL_WITHIN(status, "%s", self->path);
-    safetensors_close(&self->stored);
-    free(self->path);
-    self->path = NULL;
+    if (status != AUTOTUNE_OK && self->stored.path)
+        status = FAIL_WITHIN(status, "%s", self->stored.path);
+    shards_close(&self->stored);
+    free(self->weights);
+    self->weights = NULL;
     return status;
 }
 
@@ -157,13 +174,14 @@ static void transpose(const stored_tensor *tensor, const float *from, float *to)
 
 static autotune_status load_node(const weights_file *self, autotune_trainer *trainer, home where,
                                  const graph_node *node) {
-    const stored_tensor *tensor = NULL;
-    TRY(locate(self, where, node, &tensor));
+    placed_tensor found;
+    TRY(locate(self, trainer->graph, where, node, &found));
+    const stored_tensor *tensor = found.tensor;
     size_t shift = is_transposed(self, node) ? tensor->count : 0;
     float *values = calloc(shift + tensor->count, sizeof *values);
     if (!values)
         return OUT_OF_MEMORY(tensor->name);
-    autotune_status status = safetensors_read(&self->stored, tensor, values + shift);
+    autotune_status status = safetensors_read(found.file, tensor, values + shift);
     if (shift)
         transpose(tensor, values + shift, values);
     if (status == AUTOTUNE_OK)

@@ -1,19 +1,23 @@
-/* weights_file.h - a safetensors file, ours or another program's, matched against a model. Errors
+/* weights_file.h - safetensors weights, ours or another program's, matched against a model. Errors
  * name the tensor; the caller names the file. */
 #ifndef MODEL_WEIGHTS_FILE_H
 #define MODEL_WEIGHTS_FILE_H
 
-#include "formats/safetensors.h"
+#include "formats/shards.h"
 #include "model/trainer.h"
 
 /* The metadata that only our checkpoints have. */
 #define CHECKPOINT_STATE_KEY "autotune.state"
 
+typedef struct placed_tensor {
+    const safetensors *file;
+    const stored_tensor *tensor; /* NULL: there is none */
+} placed_tensor;
+
 typedef struct weights_file {
-    char *path; /* of the file itself, even if a folder was named; NULL without memory */
-    safetensors stored;
-    const char *prefix; /* that a wrapper put before each name */
-    bool has_conv1d;    /* GPT-2's layers are [in, out], as transformers holds them */
+    shards stored;
+    placed_tensor *weights; /* for each node of the model */
+    bool has_conv1d;        /* GPT-2's layers are [in, out], as transformers holds them */
 } weights_file;
 
 /* What comes before a parameter's name, for its part of a home. */
@@ -24,6 +28,9 @@ autotune_status weights_file_open(weights_file *self, const char *path,
                                   const autotune_model *sealed);
 /* Puts the file's name before any error, and returns `status`. */
 autotune_status weights_file_close(weights_file *self, autotune_status status);
+
+/* NULL if there is none, or if the weights are sharded, as our checkpoints never are. */
+const char *weights_file_metadata(const weights_file *self, const char *key);
 
 /* Whether the file has all that belongs in a home. HOME_WEIGHTS includes the statistics. */
 autotune_status weights_file_check(const weights_file *self, const autotune_model *sealed,

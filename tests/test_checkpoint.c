@@ -1,6 +1,7 @@
 /* Checkpoints, and other programs' weights. */
 #include "base/array.h"
 #include "formats/safetensors.h"
+#include "model/weight_names.h"
 #include "tests/support/programs.h"
 #include "tests/support/small_nets.h"
 
@@ -238,6 +239,68 @@ Test(checkpoint, gpt2_loads_with_its_layers_either_way_round) {
     tensors[6].shape[0] = 4;
     EXPECT_INVALID(load_made_up(trainer, tensors, 7), "but the model ties the two");
     autotune_trainer_free(trainer);
+}
+
+static void write_index(const char *first, const char *second, const stored_tensor *tensors) {
+    json_t *map = json_object();
+    for (size_t i = 0; i < 5; i++)
+        map = json_put(map, tensors[i].name, json_string(i < 2 ? first : second));
+    json_t *index =
+        keep_json(json_pack("{s{si} so}", "metadata", "total_size", 1, "weight_map", map));
+    cr_assert_eq(json_dump_file(index, FILE_NAME ".index.json", JSON_SORT_KEYS), 0);
+}
+
+/* As save_model() leaves a compiled GPT-2: with its table under the head's name alone. */
+Test(checkpoint, shards_load_by_their_index) {
+    stored_tensor tensors[] = {
+        {"_orig_mod.lm_head.weight", .rank = 2, .shape = {5, 2}},
+        {"_orig_mod.transformer.h.0.attn.c_attn.bias", .rank = 1, .shape = {6}},
+        {"_orig_mod.transformer.h.0.attn.c_attn.weight", .rank = 2, .shape = {2, 6}},
+        {"_orig_mod.transformer.h.0.attn.c_proj.weight", .rank = 2, .shape = {2, 2}},
+        {"_orig_mod.transformer.h.0.attn.c_proj.bias", .rank = 1, .shape = {2}}};
+    const char *names[] = {"model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"};
+    for (size_t i = 0; i < 2; i++)
+        EXPECT_OK(safetensors_write(
+            names[i], &(tensor_source){tensors + 2 * i, 2 + i, NULL, count_up, tensors + 2 * i}));
+    autotune_trainer *trainer = gpt2_like();
+    write_index(names[0], names[1], tensors);
+    EXPECT_OK(autotune_trainer_load(trainer, "."));
+    cr_expect_eq(element(trainer, HOME_WEIGHTS, "wte.weight", 9), 9);
+    cr_expect_eq(element(trainer, HOME_WEIGHTS, "h.0.attn.c_proj.weight", 1), 2);
+    EXPECT_OK(autotune_trainer_load(trainer, FILE_NAME ".index.json"));
+    EXPECT_INVALID(autotune_trainer_load(trainer, names[0]), "name their folder or their index");
+    write_index(names[0], names[0], tensors);
+    EXPECT_INVALID(autotune_trainer_load(trainer, "."), "which the index puts there");
+    write_index(names[0], "../other", tensors);
+    EXPECT_INVALID(autotune_trainer_load(trainer, "."), "a file in the same folder");
+    write_index(names[0], "absent", tensors);
+    EXPECT_ERROR(autotune_trainer_load(trainer, "."), AUTOTUNE_ERROR_IO, "json: absent: No such");
+    tensors[0] = tensors[4];
+    tensors[0].name = "h.0.attn.c_proj.bias";
+    EXPECT_INVALID(load_made_up(trainer, tensors, 5), "stand for the same one");
+    autotune_trainer_free(trainer);
+}
+
+Test(checkpoint, other_programs_names_lead_to_ours) {
+    static const char *const cases[][2] = {
+        {"resnet.embedder.embedder.convolution.weight", "conv1.weight"},
+        {"resnet.embedder.embedder.normalization.running_var", "bn1.running_var"},
+        {"encoder.stages.2.layers.11.layer.1.normalization.bias", "layer3.11.bn2.bias"},
+        {"resnet.encoder.stages.1.layers.0.shortcut.convolution.weight",
+         "layer2.0.downsample.0.weight"},
+        {"classifier.1.bias", "fc.bias"},
+        {"timm_model.fc.weight", "fc.weight"},
+        {"module.model.transformer.h.3._orig_mod.ln_1.bias", "h.3.ln_1.bias"},
+        {"module.model.own", "model.own"}};
+    autotune_model *model = autotune_model_new("names");
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        autotune_model_parameter(model, cases[i][1], 1, (size_t[]){1}, AUTOTUNE_INIT_NORMAL, 1);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const graph_node *node = weight_named(model, cases[i][0]);
+        cr_expect_str_eq(node ? node->name : "", cases[i][1]);
+    }
+    cr_expect_null(weight_named(model, "teacher.fc.bias"));
+    autotune_model_free(model);
 }
 
 Test(checkpoint, other_floating_types_are_converted) {

@@ -141,6 +141,53 @@ Test(db_hints, t4_times_are_converted_from_their_unit) {
     cr_expect(json_is_true(json_object_get(item_of(hint, "results", 2), "failed")));
 }
 
+#define MEASURED(objective, name, unit)                                                            \
+    "\"objectives\": [\"" objective "\"], \"times\": {\"runtimes\": [70]}, \"measurements\": "     \
+    "[{\"name\": \"" name "\", \"value\": 40, \"unit\": \"" unit "\"}]"
+
+Test(db_hints, a_t4_time_has_its_own_unit_whatever_its_name) {
+    static const struct {
+        const char *members;
+        double ms;
+    } cases[] = {{MEASURED("TotalDuration", "TotalDuration", "Microseconds"), 0.04},
+                 {MEASURED("Latency", "latency", " \xC2\xB5s"), 0.04},
+                 {MEASURED("time", "time", "nanosecond"), 4e-5},
+                 {MEASURED("energy", "KernelDuration", "Seconds"), 7e4},
+                 {MEASURED("speed", "speed", "GFLOP/s"), 70}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_t *text =
+            keep_json(json_sprintf(T4_FILE(T4_RESULT("1", "1", "%s")), cases[i].members));
+        unlink(CACHE_FILE);
+        import_text(json_string_value(text));
+        cr_expect_float_eq(json_number_at(item_of(only_hint(), "results", 0), "ms") / cases[i].ms,
+                           1, 1e-9, "case %zu", i);
+    }
+}
+
+Test(db_hints, each_version_of_kernel_tuner_marks_a_failure_in_its_own_way) {
+    import_text("{\"tune_params_keys\": [\"a\"], \"objective\": \"GB/s\", \"cache\": {"
+                "\"None\": {\"a\": null, \"time\": 3, \"GB/s\": 9},"
+                "\"2\": {\"a\": 2, \"__error__\": \"CompilationFailedConfig\"},"
+                "\"3\": {\"a\": 3, \"__error__\": \"RuntimeFailedConfig\", \"time\": 0.1},"
+                "\"4\": {\"a\": 4, \"GB/s\": \"InvalidConfig\"},");
+    json_t *hint = only_hint();
+    for (size_t i = 0; i < 4; i++)
+        cr_expect_eq(json_is_true(json_object_get(item_of(hint, "results", i), "failed")), i > 0);
+    cr_expect_str_eq(json_text_at(json_object_get(item_of(hint, "results", 0), "config"), "a"),
+                     "None");
+}
+
+Test(db_hints, a_bad_line_of_tunableops_costs_only_itself) {
+    write_text("results.csv", "Validator,PT_VERSION,2.9.1\n"
+                              "GemmTunableOp_float_NN,nn_8_8_8_ld_1_8_8,Default,1\n"
+                              "GemmTunableOp_float_NN,\"nn_8\n"
+                              "GemmTunableOp_float_NN,nn_9_1_8_ld_9_1_1,Default,0.5\n"
+                              "GemmTunableOp_flo");
+    EXPECT_CONTAINS(run(DB "import results.csv", 0).out, "skipped      3 lines\n");
+    cr_expect_str_eq(json_text_at(only_hint(), "signature"),
+                     "gemm fp32 nn m=9 n=1 k=8 lda=9 ldb=8 ldc=9");
+}
+
 Test(db_hints, a_bad_file_is_refused_with_its_place_and_cause) {
     static const char *const cases[][2] = {
         {"", "the file is empty"},
@@ -150,12 +197,15 @@ Test(db_hints, a_bad_file_is_refused_with_its_place_and_cause) {
         {T4_FILE(""), "at least one result"},
         {T4_FILE(T4_RESULT("1", "1", T4_TIME("-1"))), "results[0]: the time"},
         {T4_FILE(T4_RESULT("1", "1", T4_TIME("\"1,5\""))), "'1,5' is not a plain number"},
-        {T4_FILE(T4_RESULT("1", "null", T4_TIME("1"))), "knob 'b' has no plain value"},
+        {T4_FILE(T4_RESULT("1", "{}", T4_TIME("1"))), "knob 'b' has no plain value"},
         {"{\"metadata\": {\"timeunit\": \"ticks\"}, \"results\": []}", "unit of time 'ticks'"},
         {KERNEL_TUNER_START ",\"4\": {\"a\": 4, \"time\": 1}}}", "cache[\"4\"]: knob 'b'"},
         {KERNEL_TUNER_START ",\n\"4\": {\"a\": 4, \"ti", "line 7"},
-        {"GemmTunableOp_float_NN,nn_8_8_8,Default,1\nGemmTunableOp_float_NN,nn_8,Default,1\n",
-         "line 2"}};
+        {T4_FILE(T4_RESULT("1", "1",
+                           "\"times\": {\"runtimes\": [1]}, \"measurements\": ["
+                           "{\"unit\": \"s\"}, {\"unit\": \"us\"}]")),
+         "several units of time"},
+        {"Validator,A,1\nGemmTunableOp_float_NN,nn_8,Default,1\n", "line 2"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         write_text("bad", cases[i][0]);
         EXPECT_CONTAINS(run(DB "import bad", 1).err, cases[i][1]);

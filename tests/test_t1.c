@@ -1,6 +1,7 @@
 /* Reading specs in the T1 format. */
 #include "base/array.h"
 #include "formats/t1.h"
+#include "tests/support/programs.h"
 #include "tests/support/specs.h"
 
 TestSuite(t1, SANDBOXED);
@@ -60,7 +61,6 @@ Test(t1, a_bad_knob_is_named_with_its_cause) {
         {"`Type`: `int`, `Values`: `[1.5]`", "'1.5' is not of Type int"},
         {"`Type`: `uint`, `Values`: `[-1]`", "'-1' is not of Type uint"},
         {"`Type`: `long`, `Values`: `[1]`", "use one of: int, uint"},
-        {"`Values`: `[1]`, `Default`: 3", "Default: 3 is not among its Values"},
         {"`Values`: `[1]`, `values`: `[2]`", "Values is given twice"},
         {"`Values`: [`1\\n#include <x>`]", "must be printable ASCII"},
         {"`Values`: [`1 /* `]", "cannot hold '/*'"},
@@ -70,6 +70,62 @@ Test(t1, a_bad_knob_is_named_with_its_cause) {
         EXPECT_INVALID(read_knob(cases[i][0]), "spec.json: TuningParameters[0] (K): ");
         EXPECT_CONTAINS(autotune_last_error(), cases[i][1]);
     }
+}
+
+#define DRY_RUN "bin/autotune kernel " SPEC_FILE " --dry-run --json"
+
+static void write_conditional_spec(const char *knob, const char *condition) {
+    char space[512];
+    snprintf(space, sizeof space,
+             "`TuningParameters`: [{`Name`: `K`, %s}, {`Name`: `N`, `Values`: [1, 2], `Default`: "
+             "2}], `Conditions`: [`%s`]",
+             knob, condition);
+    write_spec(space, IN_C);
+}
+
+/* The counts are Python's. */
+Test(t1, a_knobs_type_decides_how_its_values_compare) {
+#define WORDS "`Type`: `string`, `Values`: `['auto', '16', '8']`"
+    static const struct {
+        const char *knob, *condition;
+        int count;
+    } cases[] = {
+        {WORDS, "K != '8' or N == 1", 5},
+        {WORDS, "K != 8 or N == 1", 6},
+        {WORDS, "K in ['16', 'auto']", 4},
+        {WORDS, "K < '2'", 2},
+        {WORDS, "'6' in K", 2},
+        {WORDS, "K == 'auto' or int(K) > 8 * N", 3},
+        {"`Type`: `string`, `Values`: [`True`, `-0.5`, `x`]", "K not in ('True', '-0.5')", 2},
+        {"`Type`: `string`, `Values`: [`0`, `1`]", "K", 4},
+        {"`Values`: `['4', '8']`", "K == '8'", 2},
+        {"`Type`: `int`, `Values`: `['4', '8']`", "K == 8", 2}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        write_conditional_spec(cases[i].knob, cases[i].condition);
+        cr_expect_eq(json_integer_at(run_json(DRY_RUN), "configurations"), cases[i].count, "%s",
+                     cases[i].condition);
+    }
+    write_conditional_spec(WORDS, "K > 4");
+    EXPECT_CONTAINS(run(DRY_RUN, 1).err, "cannot order the text");
+    write_conditional_spec("`Type`: `string`, `Values`: [`1.1`, `1.10`]", "K == '1.1'");
+    EXPECT_CONTAINS(run(DRY_RUN, 1).err, "'1.1' and '1.10' of K read as one number");
+}
+
+Test(t1, a_default_that_makes_no_sense_gives_way_to_the_first_valid_value) {
+    static const char *const cases[][3] = {{"8", "K > 0", "K=8 N=2"},
+                                           {"8", "K * N < 9", "K=4 N=1"},
+                                           {"5", "K > 4", "K=8 N=2"},
+                                           {"`none`", "K", "K=4 N=2"},
+                                           {"[]", "K", "K=4 N=2"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char text[128];
+        snprintf(text, sizeof text, "`Type`: `int`, `Values`: [4, 8], `Default`: %s", cases[i][0]);
+        write_conditional_spec(text, cases[i][1]);
+        const json_t *usual = json_object_get(run_json(DRY_RUN), "default");
+        cr_expect_str_eq(json_format_pairs(usual, text, sizeof text), cases[i][2]);
+    }
+    write_conditional_spec("`Values`: [4, 8]", "K > 8");
+    EXPECT_CONTAINS(run(DRY_RUN, 1).err, "K > 8");
 }
 
 #define VECTOR(members) IN_C ", `Arguments`: [{`Name`: `x`, `MemoryType`: `Vector`, " members "}]"

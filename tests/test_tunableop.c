@@ -46,6 +46,22 @@ Test(tunableop, each_form_of_line_has_its_signature) {
     }
 }
 
+Test(tunableop, a_single_column_may_have_any_leading_dimension) {
+    static const char *const cases[][2] = {
+        {"GemmTunableOp_float_TN,tn_40_1_1_ld_1_1_1", "m=40 n=1 k=1 lda=1 ldb=1 ldc=40"},
+        {"GemmTunableOp_float_NN,nn_40_6_1_ld_1_1_40", "m=40 n=6 k=1 lda=40 ldb=1 ldc=40"},
+        {"GemmTunableOp_float_TN,tn_1_1_9_ld_1_0_5", "m=1 n=1 k=9 lda=9 ldb=9 ldc=5"},
+        {"GemmTunableOp_float_NT,nt_4_6_1_ld_4_1_4", "m=4 n=6 k=1 lda=4 ldb=6 ldc=4"},
+        {"GemmStridedBatchedTunableOp_float_TN,tn_20_1_1_B_3_ld_1_1_1",
+         "ldc=20 batch=3 sa=20 sb=1 sc=20"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        tunableop_file file;
+        read_text(&file, cases[i][0]);
+        EXPECT_CONTAINS(signature_of(file.lines), cases[i][1]);
+        tunableop_free(&file);
+    }
+}
+
 Test(tunableop, a_spreadsheets_copy_reads_like_the_original) {
     tunableop_file file;
     read_text(&file, "\xEF\xBB\xBFTuned on Monday;;;\r\n\r\nvalidator; pt_version ;2.9.0;\r\n"
@@ -84,6 +100,9 @@ Test(tunableop, a_line_that_is_not_ours_says_why) {
         {"GemmTunableOp_float_NN,nn_8_6_4,0.5", "no name"},
         {"Validator,PT_VERSION", "Validator,KEY,VALUE"},
         {"Total,12", "neither an op"},
+        {"GemmTunableOp_float_NN,nn_8_6_4_ld_8_0_8", "a leading dimension is 0", true},
+        {"\"GemmTunableOp_float_NN,nn_8_6_4", "never closed"},
+        {"caf\xE9,nn_8_6_4", "not UTF-8"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         tunableop_file file;
@@ -92,10 +111,8 @@ Test(tunableop, a_line_that_is_not_ours_says_why) {
         read_text(&file, text);
         cr_assert(file.line_count == 1 && file.lines->why, "%s", text);
         EXPECT_CONTAINS(file.lines->why, cases[i].why);
-        if (cases[i].is_sound)
-            EXPECT_OK(tunableop_require_sound(&file));
-        else
-            EXPECT_INVALID(tunableop_require_sound(&file), "lines.csv: line 2: ");
+        cr_expect_eq(file.lines->kind,
+                     cases[i].is_sound ? TUNABLEOP_UNSUPPORTED : TUNABLEOP_MALFORMED, "%s", text);
         tunableop_free(&file);
     }
 }
@@ -110,7 +127,7 @@ Test(tunableop, a_damaged_first_line_is_not_taken_for_a_title) {
                  firsts[i]);
         read_text(&file, text);
         cr_expect_eq(file.line_count, 2);
-        EXPECT_INVALID(tunableop_require_sound(&file), "lines.csv: line 2: ");
+        cr_expect(file.lines->kind == TUNABLEOP_MALFORMED && file.lines->number == 2);
         tunableop_free(&file);
     }
 }
