@@ -1,10 +1,14 @@
 /* Tuning a user's C kernel. Kernels spend planted costs on the fake clock, through SPEND(). */
+#include "base/path.h"
+#include "kernels/code_cache.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/programs.h"
 #include "tests/support/specs.h"
 
+#include <locale.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 TestSuite(user_kernel, SANDBOXED);
 
@@ -24,12 +28,17 @@ static void write_kernel(const char *type, const char *top, const char *body) {
                  type, body);
 }
 
-static void write_c_spec(const char *space, const char *members) {
+/* `options` has a comma before each. */
+static void write_spec_with(const char *options, const char *space, const char *members) {
     fake_clock_spend(0);
     write_spec(space,
                "`Language`: `C`, `KernelName`: `f`, `KernelFile`: `f.c`, `CompilerOptions`: "
-               "[`-O0`, `-I`, `more`, `-DSPEND=((void (*)(double))%zu)`], %s",
-               (size_t)fake_clock_spend, members);
+               "[`-O0`, `-I`, `more`, `-DSPEND=((void (*)(double))%zu)`%s], %s",
+               (size_t)fake_clock_spend, options, members);
+}
+
+static void write_c_spec(const char *space, const char *members) {
+    write_spec_with("", space, members);
 }
 
 static const char *winner(const json_t *result) {
@@ -112,6 +121,118 @@ Test(user_kernel, an_edit_to_the_source_or_a_header_makes_the_entry_stale) {
         json_equal(json_object_get(later, "validators"), json_object_get(entry, "validators")));
 }
 
+#define OFFSET "int offset(int v) { return v * %d; }\n"
+
+/* `plant` makes offset() harmless with 0, and spoils V=1 with 1. */
+static void expect_change_seen(const char *top, const char *options, void (*plant)(int error)) {
+    write_kernel("float", top, DOUBLING "y[3] += offset(V);");
+    write_spec_with(options, KNOB("[0, 1]"), FLOATS);
+    plant(0);
+    cr_expect_str_eq(winner(tune_spec(NULL)), "1", "%s %s", top, options);
+    cr_expect_str_eq(json_text_at(tune_spec(NULL), "source"), "cache", "%s %s", top, options);
+    plant(1);
+    cr_expect_str_eq(winner(tune_spec(NULL)), "0", "%s %s", top, options);
+}
+
+static void plant_header(int error) {
+    write_format("else where/part_1.h", OFFSET, error);
+}
+
+static void plant_nearer_header(int error) {
+    plant_header(0);
+    if (error)
+        write_format("more/part_1.h", OFFSET, error);
+}
+
+Test(user_kernel, a_change_to_any_header_that_the_compiler_reads_is_seen) {
+    mkdir("more", 0700);
+    mkdir("else where", 0700);
+    write_format("more/part_0.h", OFFSET, 0);
+    setenv("CPATH", "else where", 1);
+    expect_change_seen("#if V\n#include <part_1.h>\n#else\n#include <part_0.h>\n#endif", "",
+                       plant_header);
+    expect_change_seen("#define NAME(v) <part_##v.h>\n#define NAMED(v) NAME(v)\n#include NAMED(V)",
+                       "", plant_header);
+    expect_change_seen("#include <part_1.h>", "", plant_nearer_header);
+}
+
+Test(user_kernel, a_variant_whose_header_could_change_unseen_does_not_win) {
+    write_format("odd.h", "\n");
+    write_kernel("float", "#if V\n#/**/include \"odd.h\"\n#endif", DOUBLING);
+    write_c_spec(KNOB("[0, 1]"), FLOATS);
+    expect_trial(tune_spec(NULL), "V", "1", "failed", "odd.h, where a change would go unseen");
+}
+
+static void compile_offset(int error, const char *line) {
+    write_format("part.c", OFFSET, error);
+    run(line, 0);
+}
+
+static void plant_archive(int error) {
+    compile_offset(error, "/usr/bin/env cc -c -fPIC part.c");
+    run("/usr/bin/env ar rc libpart.a part.o", 0);
+}
+
+static void plant_indirect_library(int error) {
+    compile_offset(error, "/usr/bin/env cc -shared -fPIC part.c -o libinner.so");
+}
+
+Test(user_kernel, a_change_to_any_library_that_it_links_is_seen) {
+    expect_change_seen("int offset(int);", ", `-L.`, `-lpart`", plant_archive);
+    plant_indirect_library(0);
+    write_format("outer.c", "int offset(int); int outer(int v) { return offset(v); }\n");
+    run("/usr/bin/env cc -shared -fPIC outer.c -o libouter.so -L. -linner -Wl,-rpath,$ORIGIN", 0);
+    expect_change_seen("int outer(int);\n#define offset outer",
+                       ", `-L.`, `-louter`, `-Wl,-rpath,.`", plant_indirect_library);
+}
+
+static bool finds_code(const hash *key) {
+    compiled_code code;
+    bool found = code_cache_read(key, &code);
+    free(code.bytes);
+    return found;
+}
+
+Test(user_kernel, code_is_loaded_only_from_where_no_one_else_can_write) {
+    char *folder = NULL;
+    hash key = {1, 2};
+    umask(0);
+    code_cache_write(&key, &(compiled_code){"code", 4});
+    cr_assert(finds_code(&key));
+    EXPECT_OK(path_in_cache_folder("code", &folder));
+    keep_memory(folder);
+    for (mode_t others = 02; others <= 020; others <<= 3) {
+        chmod(folder, 0700 | others);
+        cr_expect_not(finds_code(&key));
+        code_cache_write(&(hash){3, 4}, &(compiled_code){"code", 4});
+    }
+    chmod(folder, 0755);
+    cr_expect(finds_code(&key) && !finds_code(&(hash){3, 4}));
+    if (chown(folder, geteuid() + 1, (gid_t)-1) == 0) /* as only root may */
+        cr_expect_not(finds_code(&key));
+}
+
+Test(user_kernel, what_is_stored_is_the_same_in_a_locale_with_a_decimal_comma) {
+    write_format("comma", "LC_NUMERIC\ndecimal_point \",\"\nthousands_sep \"\"\ngrouping -1\n"
+                          "END LC_NUMERIC\n");
+    await(start_program("/usr/bin/env localedef -c -i ./comma ./xx", "out", "err"));
+    setenv("LOCPATH", ".", 1);
+    cr_assert(setlocale(LC_NUMERIC, "xx") && *localeconv()->decimal_point == ',', "%s",
+              read_file("err", NULL));
+    write_format("f.c", "void f(float *y, float a) { SPEND(2 - V); *y = a + V / 16.F; }");
+    write_c_spec(
+        KNOB("[0, 1]"),
+        "`Arguments`: [{`Type`: `float`, `MemoryType`: `Vector`, `Size`: 1, `AccessType`: "
+        "`WriteOnly`, `Name`: `y`}, {`Name`: `a`, `Type`: `float`, `MemoryType`: `Scalar`, "
+        "`FillValue`: 0.25}], `ReferenceArguments`: [{`TargetName`: `y`, `FillValue`: 0.25, "
+        "`ValidationThreshold`: 0.04}]");
+    json_t *result = tune_spec(NULL);
+    EXPECT_CONTAINS(json_text_at(result, "signature"), "a=0.25");
+    expect_trial(result, "V", "1", "wrong", "is 0.3125, and the reference has 0.25");
+    setlocale(LC_NUMERIC, "C");
+    cr_expect_str_eq(json_text_at(tune_spec(NULL), "source"), "cache");
+}
+
 Test(user_kernel, variants_compile_side_by_side_and_never_during_a_step) {
     /* Each candidate's compiler waits for the other's to start. */
     write_format("slow-cc", "#!/bin/sh\ncase $* in *-DV=[12]*) printf + >>events\n"
@@ -174,7 +295,9 @@ Test(user_kernel, the_default_is_as_given_or_else_the_first_that_is_valid) {
     cr_expect_null(autotune_kernel_flags(kernel)[3]);
     autotune_kernel_close(kernel);
     write_c_spec(TWO_KNOBS(", `Default`: 1"), FLOATS);
-    EXPECT_INVALID(try_spec(NULL, NULL), "pinned to its Default: constraint \"V > W\"");
+    kernel = open_spec();
+    EXPECT_CONTAINS(autotune_kernel_header(kernel), "#define V 2\n#define W 1\n");
+    autotune_kernel_close(kernel);
 }
 
 Test(user_kernel, wrong_calls_are_refused) {

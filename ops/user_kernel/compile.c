@@ -2,6 +2,7 @@
 #include "ops/user_kernel/variants.h"
 
 #include "base/log.h"
+#include "ops/user_kernel/inputs.h"
 
 #include <string.h>
 
@@ -24,9 +25,16 @@ static const char **list_options(const variant *self) {
     return options;
 }
 
+autotune_status variant_order(const variant *self, json_t *inputs, build_order *order) {
+    const variant_set *set = self->owner;
+    *order = (build_order){&set->source,       &set->device,         set->text,
+                           list_options(self), set->timeout_seconds, inputs};
+    return order->options ? AUTOTUNE_OK : OUT_OF_MEMORY("a compiler's options");
+}
+
 static hash key_of(const variant *self) {
     const variant_set *set = self->owner;
-    hash key = set->source.sum;
+    hash key = set->inputs.sum;
     hash_text(&key, autotune_version());
     hash_text(&key, set->text);
     hash_text(&key, set->compiler);
@@ -78,22 +86,46 @@ static autotune_status read_log(const variant *self, autotune_status status, cha
     return first ? FAIL(status, "%s: %s", outcome.message, first) : error_raise(&outcome);
 }
 
-autotune_status variant_compile(variant *self) {
-    const variant_set *set = self->owner;
-    hash key = key_of(self);
-    if (!set->source.untraced && code_cache_read(&key, &self->code))
-        return AUTOTUNE_OK;
-    const char **options = list_options(self);
-    if (!options)
-        return OUT_OF_MEMORY("a compiler's options");
+/* A variant that rests on a file outside the fingerprint could win, and go on winning after that
+ * file had changed. */
+static autotune_status require_known(const variant_set *set, json_t *read) {
+    const char *path = NULL;
+    json_t *stamp = NULL;
+    if (set->inputs.unknown.status != AUTOTUNE_OK)
+        return FAIL(AUTOTUNE_ERROR_WORKLOAD, "the compiler does not tell what it links: %s",
+                    set->inputs.unknown.message);
+    json_object_foreach(read, path, stamp) {
+        if (!json_object_get(set->inputs.files, path))
+            return FAIL(AUTOTUNE_ERROR_WORKLOAD,
+                        "it reads %s, where a change would go unseen; name that file in a plain "
+                        "#include, even under #if 0",
+                        path);
+    }
+    return AUTOTUNE_OK;
+}
+
+static autotune_status build(variant *self, json_t *read) {
+    build_order order;
     char *log = NULL;
-    build_order order = {&set->source, &set->device, set->text, options, set->timeout_seconds};
-    autotune_status status = set->tools->build(&order, &self->code, &log);
+    TRY(variant_order(self, read, &order));
+    autotune_status status = self->owner->tools->build(&order, &self->code, &log);
     if (log)
         status = read_log(self, status, log);
     free(log);
-    free(options);
-    if (status == AUTOTUNE_OK && user_source_is_current(&set->source))
+    free((void *)order.options);
+    return status == AUTOTUNE_OK ? require_known(self->owner, read) : status;
+}
+
+autotune_status variant_compile(variant *self) {
+    const variant_set *set = self->owner;
+    hash key = key_of(self);
+    bool keeps = set->inputs.files && !set->inputs.by_code;
+    if (keeps && code_cache_read(&key, &self->code))
+        return AUTOTUNE_OK;
+    json_t *read = json_object();
+    autotune_status status = read ? build(self, read) : OUT_OF_MEMORY("a kernel's inputs");
+    json_decref(read);
+    if (status == AUTOTUNE_OK && keeps && inputs_are_current(set->inputs.files))
         code_cache_write(&key, &self->code);
     return status;
 }

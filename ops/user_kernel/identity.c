@@ -2,9 +2,10 @@
  * is another entry. The version covers how it is solved and checked, so an edit makes it stale. */
 #include "ops/user_kernel/kernel.h"
 
+#include "base/plain_locale.h"
 #include "base/text.h"
+#include "ops/user_kernel/inputs.h"
 
-#include <errno.h>
 #include <string.h>
 
 static bool uses_openmp(const t1_spec *spec) {
@@ -35,24 +36,13 @@ static autotune_status write_signature(autotune_kernel *self) {
     return fclose(out) == 0 && self->signature ? AUTOTUNE_OK : OUT_OF_MEMORY("a signature");
 }
 
-static autotune_status hash_file(hash *sum, const char *path) {
-    char chunk[1 << 14];
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return FAIL(AUTOTUNE_ERROR_IO, "%s: %s", path, strerror(errno));
-    for (size_t got = 0; (got = fread(chunk, 1, sizeof chunk, file)) > 0;)
-        hash_bytes(sum, chunk, got);
-    fclose(file);
-    return AUTOTUNE_OK;
-}
-
 static autotune_status hash_fill(hash *sum, const t1_fill *fill) {
     hash_number(sum, fill->kind);
     hash_number(sum, fill->seed);
     hash_bytes(sum, &fill->number.real, sizeof fill->number.real);
     if (fill->kind == T1_GENERATOR)
         hash_text(sum, fill->source);
-    return fill->kind == T1_RAW_FILE ? hash_file(sum, fill->source) : AUTOTUNE_OK;
+    return fill->kind == T1_RAW_FILE ? inputs_hash_file(fill->source, sum) : AUTOTUNE_OK;
 }
 
 static autotune_status hash_call(hash *sum, const t1_spec *spec) {
@@ -75,13 +65,26 @@ static autotune_status hash_call(hash *sum, const t1_spec *spec) {
 }
 
 autotune_status user_kernel_identify(autotune_kernel *self) {
-    hash sum = self->variants.source.sum;
+    TRY(hash_call(&self->call, &self->spec));
+    locale_t earlier = plain_locale_enter();
+    autotune_status status = write_signature(self);
+    plain_locale_leave(earlier);
+    return status;
+}
+
+autotune_status user_kernel_find_version(autotune_kernel *self) {
+    if (*self->version)
+        return AUTOTUNE_OK;
+    TRY(variants_fingerprint(&self->variants, self->usual->config));
+    if (self->reference.tools)
+        TRY(variants_fingerprint(&self->reference, self->usual->config));
+    hash sum = self->call;
     char digits[HASH_TEXT_SIZE];
-    hash_bytes(&sum, &self->reference.source.sum, sizeof(hash));
-    TRY(hash_call(&sum, &self->spec));
+    hash_bytes(&sum, &self->variants.inputs.sum, sizeof sum);
+    hash_bytes(&sum, &self->reference.inputs.sum, sizeof sum);
     hash_format(&sum, digits);
     snprintf(self->version, sizeof self->version, "source %.16s, %s", digits,
              self->variants.compiler);
     text_make_printable(self->version);
-    return write_signature(self);
+    return AUTOTUNE_OK;
 }

@@ -34,6 +34,7 @@ autotune_status autotune_kernel_join(autotune_kernel *self, autotune_space *spac
                        self->prefix);
     if (!self->prefix && !(self->prefix = strdup(prefix)))
         return OUT_OF_MEMORY("a prefix");
+    TRY(user_kernel_find_version(self));
     TRY(user_space_declare(&self->spec, self->usual->config, prefix, space));
     /* A filter's name is part of the cache key, which is how an edit comes to be noticed. */
     char name[ERROR_MESSAGE_SIZE];

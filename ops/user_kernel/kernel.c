@@ -2,7 +2,6 @@
 #include "ops/user_kernel/kernel.h"
 
 #include "base/array.h"
-#include "base/log.h"
 #include "base/sized.h"
 #include "device/cpu.h"
 
@@ -23,9 +22,6 @@ static autotune_status prepare(autotune_kernel *self, const autotune_kernel_opti
     TRY(variants_open(&self->variants, spec, &spec->kernel, options->device, options->stream));
     if (spec->reference.name)
         TRY(variants_open(&self->reference, spec, &spec->reference, NULL, NULL));
-    if (self->variants.source.untraced)
-        LOG_WARNING("%s: an #include names its file by a macro, so a change there goes unseen",
-                    spec->kernel.path);
     TRY(user_space_find_default(spec, &config));
     TRY(variants_find(&self->variants, config, &self->usual));
     self->current = self->usual;
@@ -90,8 +86,10 @@ autotune_status autotune_kernel_run(autotune_kernel *self, void *const *argument
     for (size_t i = 0; i < count; i++)
         if (!arguments[i] && spec->arguments[i].memory != T1_LOCAL)
             return INVALID("the argument '%s' is NULL", spec->arguments[i].name);
-    if (!self->current->loaded)
+    if (!self->current->loaded) {
+        TRY(user_kernel_find_version(self));
         TRY(variants_load(&self->variants, self->current));
+    }
     if (tools->bind)
         TRY(tools->bind(self->current->loaded, arguments));
     return tools->launch(self->current->loaded, arguments);

@@ -1,8 +1,7 @@
-/* source.h - a user's source file, and a hash of all that goes into compiling it. */
+/* source.h - a user's source file, and the options that it is compiled with. */
 #ifndef OPS_USER_KERNEL_SOURCE_H
 #define OPS_USER_KERNEL_SOURCE_H
 
-#include "base/hash.h"
 #include "formats/t1.h"
 
 typedef struct user_source {
@@ -10,8 +9,6 @@ typedef struct user_source {
     const t1_function *function;
     char *text, *folder;
     json_t *options; /* the spec's, with "-I" and "-D" joined to their values, and -I absolute */
-    hash sum;        /* of the text, the options, and the files that either names */
-    bool untraced;   /* an #include names its file by a macro, so the sum may miss a change */
     bool asks_for_kernel_tuner; /* its own defaults yield only to that tuner's macro */
 } user_source;
 
@@ -19,9 +16,6 @@ typedef struct user_source {
 autotune_status user_source_read(user_source *self, const t1_spec *spec,
                                  const t1_function *function);
 void user_source_free(user_source *self);
-
-/* Whether the sum still stands for what a compiler would read. */
-bool user_source_is_current(const user_source *self);
 
 /* The file's name without its folder. */
 const char *user_source_name(const user_source *self);

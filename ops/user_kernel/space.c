@@ -1,6 +1,8 @@
 /* space.c - a spec's knobs and conditions as a space to search. */
 #include "ops/user_kernel/kernel.h"
 
+#include "base/log.h"
+
 #include <autotune/strategy.h>
 #include <string.h>
 
@@ -40,7 +42,7 @@ autotune_status user_space_declare(const t1_spec *spec, const json_t *first, con
                          space));
     for (size_t i = 0; i < json_array_size(spec->conditions); i++) {
         char *rule = NULL;
-        autotune_status status = t1_translate(
+        autotune_status status = t1_translate_condition(
             spec, json_string_value(json_array_get(spec->conditions, i)), prefix, &rule);
         if (status == AUTOTUNE_OK)
             status = autotune_space_require(space, rule);
@@ -101,7 +103,13 @@ autotune_status user_space_find_default(const t1_spec *spec, json_t **config) {
     autotune_status status = fclose(out) == 0 && pins ? ask_for_valid(spec, pins, config)
                                                       : OUT_OF_MEMORY("the defaults");
     free(pins);
-    if (status == AUTOTUNE_ERROR_INVALID && size)
-        return FAIL_WITHIN(status, "%s", "with each knob pinned to its Default");
-    return status;
+    if (status != AUTOTUNE_ERROR_INVALID || size == 0)
+        return status;
+    /* Kernel Tuner never reads them, so nothing has told the spec's author. */
+    kept_error broken = {0};
+    error_keep(&broken, status);
+    TRY(ask_for_valid(spec, NULL, config));
+    LOG_WARNING("%s: the first valid configuration stands in for the Defaults: %s", spec->path,
+                broken.message);
+    return AUTOTUNE_OK;
 }

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,21 @@
 
 enum { LONGEST_OUTPUT = 1 << 16 };
 
+/* Ours, but for the locale: we read what it says, and keep some of that. Free it with free(). */
+static char **plain_environment(void) {
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **list = calloc(count + 2, sizeof *list);
+    size_t used = 0;
+    for (size_t i = 0; list && i < count; i++)
+        if (!text_starts_with(environ[i], "LC_ALL="))
+            list[used++] = environ[i];
+    if (list)
+        list[used] = (char *)"LC_ALL=C";
+    return list;
+}
+
 /* In a process group of its own: a time-out then reaches its children, and Ctrl-C cannot make a
  * good variant look as if it did not compile. */
 static int start(const char *const *words, const char *folder, int output, pid_t *child) {
@@ -29,14 +45,16 @@ static int start(const char *const *words, const char *folder, int output, pid_t
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    char **environment = plain_environment();
     bool planned =
-        !posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO) &&
+        environment && !posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO) &&
         !posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO) &&
         !posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) &&
         (!folder || !posix_spawn_file_actions_addchdir_np(&files, folder));
-    int cause =
-        planned ? posix_spawnp(child, words[0], &files, &attributes, (char *const *)words, environ)
-                : ENOMEM;
+    int cause = planned ? posix_spawnp(child, words[0], &files, &attributes, (char *const *)words,
+                                       environment)
+                        : ENOMEM;
+    free(environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     return cause;

@@ -14,6 +14,7 @@ typedef struct build_order {
     const char *text;           /* the source, and then the toolchain's glue */
     const char *const *options; /* the spec's and the variant's; NULL ends them */
     double timeout_seconds;
+    json_t *inputs; /* as in inputs.h, for the files that the compiler says it has read */
 } build_order;
 
 typedef struct toolchain {
@@ -30,6 +31,12 @@ typedef struct toolchain {
     autotune_status (*bind)(void *loaded, void *const *arguments);
     autotune_status (*launch)(void *loaded, void *const *arguments);
     void (*unload)(void *loaded);
+    /* Lists the folders where the compiler looks for headers, and adds what it links to the
+     * order's inputs. */
+    autotune_status (*survey)(const build_order *order, json_t *folders);
+    /* Optional. Adds every header that a variant reads, without building it. A toolchain that has
+     * this also adds the user's own headers in `build`. */
+    autotune_status (*list_headers)(const build_order *order);
 } toolchain;
 
 extern const toolchain c_toolchain, cuda_toolchain;

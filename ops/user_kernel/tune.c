@@ -110,6 +110,7 @@ static autotune_status search_kernel(tuning *self, autotune_space *space,
     const device *on = &kernel->variants.device;
     char device_name[32];
     snprintf(device_name, sizeof device_name, "%s:%d", on->kind->name, on->ordinal);
+    TRY(user_kernel_find_version(kernel));
     TRY(user_space_declare(spec, kernel->usual->config, "", space));
     TRY(make_data(self));
     autotune_workload work = {

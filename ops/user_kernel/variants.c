@@ -74,6 +74,7 @@ void variants_close(variant_set *self) {
         variant_free(self->first);
     }
     free(self->text);
+    json_decref(self->inputs.files);
     user_source_free(&self->source);
     device_close(&self->device);
     *self = (variant_set){0};

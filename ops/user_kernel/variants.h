@@ -25,6 +25,12 @@ typedef struct variant_set {
     char *text;             /* what is compiled */
     double timeout_seconds; /* for a C compiler */
     variant *first;
+    struct {
+        json_t *files;      /* as in inputs.h; NULL until they have been traced */
+        hash sum;           /* of the source, the options and those files */
+        bool by_code;       /* some have no known name, and count by the code that they made */
+        kept_error unknown; /* why the compiler would not tell them */
+    } inputs;
 } variant_set;
 
 /* `device_name` may be NULL. Close the set in any case. */
@@ -47,7 +53,12 @@ void variants_compile(variant *const *list, size_t count);
 /* Compiles it if need be, and sets `loaded`. */
 autotune_status variants_load(variant_set *self, variant *wanted);
 
-/* compile.c: sets the code, from the cache on disk if it is there. */
+/* fingerprint.c: sets `inputs`, once. `usual` has the default of each knob. */
+autotune_status variants_fingerprint(variant_set *self, const json_t *usual);
+
+/* compile.c: what a toolchain needs for a variant. Free its `options` with free(). */
+autotune_status variant_order(const variant *self, json_t *inputs, build_order *order);
+/* Sets the code, from the cache on disk if it is there. */
 autotune_status variant_compile(variant *self);
 
 /* defines.c: sets the header and the flags. */

@@ -2,8 +2,11 @@
 #include "ops/user_kernel/toolchain.h"
 
 #include "device/cuda/driver.h"
+#include "device/cuda/library.h"
 #include "kernels/cuda/compiler.h"
 
+#include <dlfcn.h>
+#include <limits.h>
 #include <string.h>
 
 enum { SHARED_BYTES_WITHOUT_ASKING = 48 << 10 };
@@ -158,5 +161,23 @@ static autotune_status launch(void *loaded, void *const *arguments) {
                                        self->on->stream, parameters, NULL));
 }
 
-const toolchain cuda_toolchain = {"cuda", compiler_describe, write_glue, build,
-                                  load,   bind_symbols,      launch,     unload};
+/* NVRTC has no folders of its own. These are the ones beside it that compiler.c gives it. */
+static autotune_status survey(const build_order *order, json_t *folders) {
+    static const char *const beside[] = {"../include", "../../cuda_runtime/include", NULL};
+    char origin[PATH_MAX];
+    char path[2 * PATH_MAX];
+    (void)order;
+    void *library = dlopen(NVIDIA_SONAME("libnvrtc"), RTLD_LAZY | RTLD_NOLOAD);
+    bool found = library && dlinfo(library, RTLD_DI_ORIGIN, origin) == 0;
+    if (library)
+        dlclose(library);
+    for (const char *const *each = beside; found && *each; each++) {
+        snprintf(path, sizeof path, "%s/%s", origin, *each);
+        if (json_array_append_new(folders, json_string_nocheck(path)) != 0)
+            return OUT_OF_MEMORY("the compiler's folders");
+    }
+    return AUTOTUNE_OK;
+}
+
+const toolchain cuda_toolchain = {
+    "cuda", compiler_describe, write_glue, build, load, bind_symbols, launch, unload, survey};
