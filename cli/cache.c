@@ -2,11 +2,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/progress.h"
 
 static autotune_status open_view(cache_view *self, const arguments *given, bool create) {
     *self = (cache_view){.patience = CACHE_PATIENCE};
     TRY(db_locate(given->flags[FLAG_DB].text, &self->path));
-    return db_open(self->path, create, &self->patience, &self->file);
+    TRY(db_open(self->path, create, &self->patience, &self->file));
+    db_watch(self->file, progress_of_records);
+    return AUTOTUNE_OK;
 }
 
 autotune_status cache_open(cache_view *self, const arguments *given) {
@@ -18,6 +21,7 @@ autotune_status cache_create(cache_view *self, const arguments *given) {
 }
 
 void cache_close(cache_view *self) {
+    progress_clear();
     db_close(self->file);
     free(self->path);
 }

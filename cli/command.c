@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/progress.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -111,8 +112,16 @@ static int complain(const application *self, int exit_status) {
     char message[ERROR_MESSAGE_SIZE];
     snprintf(message, sizeof message, "%s", autotune_last_error());
     text_make_printable(message);
+    progress_clear();
     fprintf(stderr, "%s: error: %s\n", self->name, message);
     return exit_status;
+}
+
+static int run_command(const application *self, const command *chosen, const arguments *given) {
+    autotune_status status = chosen->run(given);
+    if (status == AUTOTUNE_OK)
+        return 0;
+    return complain(self, status == chosen->unclear ? EXIT_UNCLEAR : EXIT_FAILED);
 }
 
 static int dispatch(const application *self, int argc, char **argv, arguments *given) {
@@ -134,8 +143,8 @@ static int dispatch(const application *self, int argc, char **argv, arguments *g
         print_overview(self);
     else if (given->flags[FLAG_HELP].text)
         print_help(self, chosen);
-    else if (chosen->run(given) != AUTOTUNE_OK)
-        return complain(self, EXIT_FAILED);
+    else
+        return run_command(self, chosen, given);
     return 0;
 }
 

@@ -5,7 +5,7 @@
 #include <autotune.h>
 #include <stdbool.h>
 
-enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_UNCLEAR = 3 };
 
 /* The flags that several commands share. */
 typedef enum flag {
@@ -86,6 +86,7 @@ typedef struct command {
     /* Optional. A failure here is wrong usage. */
     autotune_status (*validate)(const arguments *given);
     autotune_status (*run)(const arguments *given);
+    autotune_status unclear; /* optional: the failure of `run` that means EXIT_UNCLEAR */
 } command;
 
 typedef struct application {

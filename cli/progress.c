@@ -29,6 +29,7 @@ void progress_show(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    text_make_printable(line);
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     /* The cursor goes back, so that a warning writes over the line and not after it. */
@@ -39,6 +40,14 @@ void progress_clear(void) {
     if (shown_at > 0)
         fputs(erase_to_end, stderr);
     shown_at = 0;
+}
+
+void progress_of_records(const char *activity, size_t done, size_t total) {
+    enum { FEWEST_WORTH_SHOWING = 1000 };
+    if (done >= FEWEST_WORTH_SHOWING && total)
+        progress_show("%s: %zu of %zu", activity, done, total);
+    else if (done >= FEWEST_WORTH_SHOWING)
+        progress_show("%s: %zu", activity, done);
 }
 
 int progress_of_search(void *user, const autotune_progress *progress) {

@@ -7,6 +7,9 @@
 void progress_show(const char *format, ...) AUTOTUNE_PRINTF(1);
 void progress_clear(void);
 
+/* For db_watch(), and other walks over a cache. */
+void progress_of_records(const char *activity, size_t done, size_t total);
+
 /* For autotune_options.progress. */
 int progress_of_search(void *user, const autotune_progress *progress);
 

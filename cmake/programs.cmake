@@ -5,9 +5,9 @@ target_link_libraries(core_internals PUBLIC autotune_internal
 add_library(model_internals STATIC)
 target_link_libraries(model_internals PUBLIC core_internals PRIVATE ${model_parts})
 
-autotune_add_objects(cli_objects cli/command.c cli/flags.c cli/output.c cli/cache.c)
-autotune_add_objects(workbench_objects cli/workbench.c cli/models.c cli/batches.c cli/progress.c
-                     cli/interrupt.c)
+autotune_add_objects(cli_objects cli/command.c cli/flags.c cli/output.c cli/output_file.c
+                     cli/cache.c cli/progress.c cli/interrupt.c)
+autotune_add_objects(workbench_objects cli/workbench.c cli/models.c cli/batches.c)
 autotune_list_sources(program_sources cli/autotune)
 add_executable(autotune_program ${program_sources} cli/playback.c)
 target_link_libraries(autotune_program PRIVATE cli_objects workbench_objects model_internals)

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
@@ -146,6 +147,38 @@ static const shape shapes[] = {
     {"BOOLEAN", is_boolean, "true or false"},
     {"JSON_TEXT", is_object, "an object"}};
 
+/* Any date of RFC 3339's, as the cache writes it; or NULL. */
+static json_t *in_utc(const char *text) {
+    struct tm parts = {0};
+    char date[DB_DATE_SIZE];
+    const char *rest = strptime(text, "%Y-%m-%d", &parts);
+    rest = rest && *rest && strchr("Tt ", *rest) ? strptime(rest + 1, "%H:%M:%S", &parts) : NULL;
+    rest = rest ? strptime(rest + (*rest == '.' ? strspn(rest, ".0123456789") : 0), "%z", &parts)
+                : NULL;
+    if (!rest || *rest)
+        return NULL;
+    long offset = parts.tm_gmtoff;
+    time_t moment = timegm(&parts) - offset;
+    return strftime(date, sizeof date, DB_DATE_FORMAT, gmtime_r(&moment, &parts))
+               ? json_string(date)
+               : NULL;
+}
+
+/* Puts back what a tool that read and wrote the JSON may have spelt in its own way. */
+static void respell(json_t *record, const json_t *column) {
+    const char *name = json_text_at(column, "name");
+    const json_t *value = json_object_get(record, name);
+    double real = json_real_value(value);
+    json_t *usual = NULL;
+    if (json_is_real(value) && json_text_is(column, "type", "INTEGER") && real == floor(real) &&
+        fabs(real) <= 0x1p53)
+        usual = json_integer((json_int_t)real);
+    else if ((strcmp(name, "created") == 0 || strcmp(name, "last_seen") == 0) && is_text(value))
+        usual = in_utc(json_string_value(value));
+    if (usual)
+        json_object_set_new(record, name, usual);
+}
+
 static autotune_status check_column(const json_t *column, const json_t *value) {
     const char *name = json_text_at(column, "name");
     if (!value || (json_is_null(value) && json_integer_at(column, "required")))
@@ -166,26 +199,41 @@ static bool has_column(const json_t *columns, const char *name) {
 }
 
 /* `others` are the keys that are no columns. */
-static autotune_status check_record(const json_t *record, const json_t *columns,
+static autotune_status check_record(json_t *record, const json_t *columns,
                                     const char *const *others) {
     if (!json_is_object(record))
         return INVALID("it must be an object");
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach((json_t *)record, key, value) {
+    json_object_foreach(record, key, value) {
         if (!has_column(columns, key) && text_index(others, key) < 0)
             return INVALID("unknown key '%.100s'", key);
     }
     for (size_t i = 0; i < json_array_size(columns); i++) {
         const json_t *column = json_array_get(columns, i);
+        respell(record, column);
         TRY(check_column(column, json_object_get(record, json_text_at(column, "name"))));
     }
     return AUTOTUNE_OK;
 }
 
-static autotune_status check_table(db *self, const json_t *holder, const char *table);
+/* `schema` keeps each table's, once they have been asked for. */
+static autotune_status list_columns(db *self, json_t *schema, const char *table, json_t **columns) {
+    *columns = json_object_get(schema, table);
+    if (*columns)
+        return AUTOTUNE_OK;
+    TRY(sql_run(self,
+                "SELECT name, type, \"notnull\" OR pk AS required FROM pragma_table_info(:table) "
+                "WHERE name NOT IN ('id', 'entry', 'digest')",
+                json_pack("{ss}", "table", table), columns));
+    return json_object_set_new(schema, table, *columns) == 0 ? AUTOTUNE_OK
+                                                             : OUT_OF_MEMORY("the schema");
+}
 
-static autotune_status check_entry(db *self, const json_t *entry) {
+static autotune_status check_table(db *self, json_t *schema, const json_t *holder,
+                                   const char *table);
+
+static autotune_status check_entry(db *self, json_t *schema, const json_t *entry) {
     static const char *const verdict[] = {"baseline", "config", "best_ms", "speedup", "speedup_ci"};
     for (size_t i = 0; i < COUNT_OF(verdict); i++)
         if (json_text_is(entry, "state", "done") &&
@@ -193,7 +241,7 @@ static autotune_status check_entry(db *self, const json_t *entry) {
             return INVALID("it is done, but '%s' is missing", verdict[i]);
     if (!is_names(json_object_get(entry, "executables")))
         return INVALID("'executables' must be a list of strings");
-    TRY(check_table(self, entry, "trials"));
+    TRY(check_table(self, schema, entry, "trials"));
     const json_t *trials = json_object_get(entry, "trials");
     for (size_t i = 1; i < json_array_size(trials); i++)
         if (json_integer_at(json_array_get(trials, i), "number") <=
@@ -202,34 +250,36 @@ static autotune_status check_entry(db *self, const json_t *entry) {
     return AUTOTUNE_OK;
 }
 
-static autotune_status check_table(db *self, const json_t *holder, const char *table) {
+static autotune_status check_table(db *self, json_t *schema, const json_t *holder,
+                                   const char *table) {
     static const char *const within_entries[] = {"trials", "executables", NULL};
     static const char *const none[] = {NULL};
     const json_t *records = json_object_get(holder, table);
     if (!json_is_array(records))
         return INVALID("'%s' must be a list", table);
     json_t *columns = NULL;
-    TRY(sql_run(self,
-                "SELECT name, type, \"notnull\" OR pk AS required FROM pragma_table_info(:table) "
-                "WHERE name NOT IN ('id', 'entry', 'digest')",
-                json_pack("{ss}", "table", table), &columns));
+    TRY(list_columns(self, schema, table, &columns));
     bool entries = strcmp(table, "entries") == 0;
     autotune_status status = AUTOTUNE_OK;
     for (size_t i = 0; i < json_array_size(records) && status == AUTOTUNE_OK; i++) {
-        const json_t *record = json_array_get(records, i);
+        json_t *record = json_array_get(records, i);
+        if (entries)
+            sql_tell(self, "checking entries", i, json_array_size(records));
         status = check_record(record, columns, entries ? within_entries : none);
         if (status == AUTOTUNE_OK && entries)
-            status = check_entry(self, record);
+            status = check_entry(self, schema, record);
         if (status != AUTOTUNE_OK)
             status = FAIL_WITHIN(status, "%s[%zu]", table, i);
     }
-    json_decref(columns);
     return status;
 }
 
 autotune_status archive_check(db *self, const json_t *archive) {
-    TRY(check_table(self, archive, "entries"));
-    TRY(check_table(self, archive, "misses"));
-    TRY(check_table(self, archive, "hints"));
-    return check_table(self, archive, "measurements");
+    static const char *const tables[] = {"entries", "misses", "hints", "measurements"};
+    json_t *schema = json_object();
+    autotune_status status = AUTOTUNE_OK;
+    for (size_t i = 0; i < COUNT_OF(tables) && status == AUTOTUNE_OK; i++)
+        status = check_table(self, schema, archive, tables[i]);
+    json_decref(schema);
+    return status;
 }

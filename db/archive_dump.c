@@ -43,8 +43,10 @@ static autotune_status dump_table(db *self, json_t *archive, const char *table, 
 static autotune_status dump_tables(db *self, json_t *archive) {
     TRY(dump_table(self, archive, "entries", "created, key, validators, state, id"));
     const json_t *entries = json_object_get(archive, "entries");
-    for (size_t i = 0; i < json_array_size(entries); i++)
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        sql_tell(self, "reading trials of entries", i, json_array_size(entries));
         TRY(archive_fill_entry(self, json_array_get(entries, i)));
+    }
     TRY(dump_table(self, archive, "misses", "key"));
     TRY(dump_table(self, archive, "hints", "digest"));
     return dump_table(self, archive, "measurements", "created, digest");

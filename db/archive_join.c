@@ -7,6 +7,14 @@
 
 #include <string.h>
 
+typedef struct joining {
+    db *into;
+    db_changes *changes;
+    json_t *keys; /* those whose entries are in `rivals` */
+    json_t
+        *rivals; /* from a hash of a key, a state and validators, to the entries that have them */
+} joining;
+
 static json_t *without(json_t *record, const char *key) {
     json_object_del(record, key);
     return record;
@@ -37,7 +45,47 @@ static autotune_status add_executables(db *self, int64_t id, const json_t *entry
     return AUTOTUNE_OK;
 }
 
-static autotune_status add_entry(db *self, const json_t *entry) {
+/* The ids of the entries with this one's key, state and validators. `self` keeps the list. */
+static autotune_status rivals_of(joining *self, const json_t *entry, json_t **ids) {
+    char name[HASH_TEXT_SIZE];
+    json_t *question = json_pack("{sO sO sO}", "key", json_object_get(entry, "key"), "state",
+                                 json_object_get(entry, "state"), "validators",
+                                 json_object_get(entry, "validators"));
+    autotune_status status = question ? digest_of(question, name) : OUT_OF_MEMORY("an entry");
+    json_decref(question);
+    TRY(status);
+    if (!json_object_get(self->rivals, name))
+        json_object_set_new(self->rivals, name, json_array());
+    *ids = json_object_get(self->rivals, name);
+    return *ids ? AUTOTUNE_OK : OUT_OF_MEMORY("an entry");
+}
+
+static autotune_status note_rival(joining *self, const json_t *entry, int64_t id) {
+    json_t *ids = NULL;
+    TRY(rivals_of(self, entry, &ids));
+    return json_array_append_new(ids, json_integer(id)) == 0 ? AUTOTUNE_OK
+                                                             : OUT_OF_MEMORY("an entry");
+}
+
+/* Once for a key, since a kernel that is edited often has thousands of entries under one. */
+static autotune_status learn_key(joining *self, json_t *entry) {
+    json_t *rows = NULL;
+    if (json_object_get(self->keys, json_text_at(entry, "key")))
+        return AUTOTUNE_OK;
+    if (json_object_set(self->keys, json_text_at(entry, "key"), json_true()) != 0)
+        return OUT_OF_MEMORY("an entry");
+    autotune_status status =
+        sql_run(self->into, "SELECT id, key, state, validators FROM entries WHERE key = :key",
+                json_incref(entry), &rows);
+    for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++)
+        status = note_rival(self, json_array_get(rows, i),
+                            json_integer_at(json_array_get(rows, i), "id"));
+    json_decref(rows);
+    return status;
+}
+
+static autotune_status add_entry(joining *join, const json_t *entry) {
+    db *self = join->into;
     /* Lookups compare validators as text, and a search writes them in this order. */
     char *validators =
         json_to_text(json_object_get(entry, "validators"), JSON_COMPACT | JSON_SORT_KEYS);
@@ -45,6 +93,7 @@ static autotune_status add_entry(db *self, const json_t *entry) {
     free(validators);
     TRY(sql_insert(self, "entries", without(without(columns, "trials"), "executables")));
     int64_t id = sqlite3_last_insert_rowid(self->handle);
+    TRY(note_rival(join, entry, id));
     const json_t *trials = json_object_get(entry, "trials");
     for (size_t i = 0; i < json_array_size(trials); i++) {
         json_t *row = json_shallow_copy(json_array_get(trials, i));
@@ -68,8 +117,9 @@ static int compare_answers(const json_t *a, const json_t *b) {
 
 /* Rivals have the entry's key, validators and state. A search that is not done may be running, so
  * it is never replaced. */
-static autotune_status contest(db *self, const json_t *entry, const json_t *rivals,
-                               db_changes *changes) {
+static autotune_status contest(joining *join, const json_t *entry, const json_t *rivals) {
+    db *self = join->into;
+    db_changes *changes = join->changes;
     char ours[HASH_TEXT_SIZE];
     char theirs[HASH_TEXT_SIZE];
     bool done = json_text_is(entry, "state", "done");
@@ -91,25 +141,32 @@ static autotune_status contest(db *self, const json_t *entry, const json_t *riva
         replaces |= done;
     }
     ++*(replaces ? &changes->replaced : &changes->added);
-    return add_entry(self, entry);
+    return add_entry(join, entry);
 }
 
-static autotune_status join_entry(db *self, const char *table, json_t *entry, db_changes *changes) {
+static autotune_status join_entry(joining *self, const char *table, json_t *entry) {
     (void)table;
-    json_t *rivals = NULL;
-    TRY(sql_run(self, "SELECT * FROM entries WHERE key = :key AND state = :state",
-                json_incref(entry), &rivals));
-    for (size_t i = json_array_size(rivals); i-- > 0;)
-        if (!json_equal(json_object_get(json_array_get(rivals, i), "validators"),
-                        json_object_get(entry, "validators")))
-            json_array_remove(rivals, i);
-    autotune_status status = contest(self, entry, rivals, changes);
+    json_t *ids = NULL;
+    TRY(learn_key(self, entry));
+    TRY(rivals_of(self, entry, &ids));
+    json_t *rivals = json_array();
+    autotune_status status = AUTOTUNE_OK;
+    for (size_t i = 0; i < json_array_size(ids) && status == AUTOTUNE_OK; i++) {
+        json_t *rival = NULL; /* stays so for one that has been replaced */
+        status = db_get_entry(self->into, json_integer_value(json_array_get(ids, i)), &rival);
+        if (rival && json_array_append_new(rivals, rival) != 0)
+            status = OUT_OF_MEMORY("an entry");
+    }
+    if (status == AUTOTUNE_OK)
+        status = contest(self, entry, rivals);
     json_decref(rivals);
     return status;
 }
 
 /* Adding the counts up would count the same misses again at each merge. */
-static autotune_status join_miss(db *self, const char *table, json_t *miss, db_changes *changes) {
+static autotune_status join_miss(joining *join, const char *table, json_t *miss) {
+    db *self = join->into;
+    db_changes *changes = join->changes;
     json_t *known = NULL;
     TRY(sql_row(self, "SELECT 1 FROM misses WHERE key = :key", json_incref(miss), &known));
     bool is_new = !known;
@@ -125,8 +182,9 @@ static autotune_status join_miss(db *self, const char *table, json_t *miss, db_c
     return AUTOTUNE_OK;
 }
 
-static autotune_status join_by_digest(db *self, const char *table, json_t *record,
-                                      db_changes *changes) {
+static autotune_status join_by_digest(joining *join, const char *table, json_t *record) {
+    db *self = join->into;
+    db_changes *changes = join->changes;
     char digest[HASH_TEXT_SIZE];
     char sql[96];
     json_t *known = NULL;
@@ -142,18 +200,20 @@ static autotune_status join_by_digest(db *self, const char *table, json_t *recor
                       json_put(json_shallow_copy(record), "digest", json_string(digest)));
 }
 
-static autotune_status join_tables(db *self, const json_t *archive, db_changes *changes) {
+static autotune_status join_tables(joining *self, const json_t *archive) {
     static const struct {
         const char *name;
-        autotune_status (*join)(db *self, const char *table, json_t *record, db_changes *changes);
+        autotune_status (*join)(joining *self, const char *table, json_t *record);
     } tables[] = {{"entries", join_entry},
                   {"misses", join_miss},
                   {"hints", join_by_digest},
                   {"measurements", join_by_digest}};
     for (size_t t = 0; t < sizeof tables / sizeof *tables; t++) {
         const json_t *records = json_object_get(archive, tables[t].name);
-        for (size_t i = 0; i < json_array_size(records); i++)
-            TRY(tables[t].join(self, tables[t].name, json_array_get(records, i), changes));
+        for (size_t i = 0; i < json_array_size(records); i++) {
+            sql_tell(self->into, "joining records", i, json_array_size(records));
+            TRY(tables[t].join(self, tables[t].name, json_array_get(records, i)));
+        }
     }
     return AUTOTUNE_OK;
 }
@@ -162,5 +222,9 @@ autotune_status db_join(db *self, const json_t *archive, db_changes *changes) {
     *changes = (db_changes){0};
     TRY(archive_check(self, archive));
     TRY(sql_begin(self));
-    return sql_end(self, join_tables(self, archive, changes));
+    joining join = {self, changes, json_object(), json_object()};
+    autotune_status status = sql_end(self, join_tables(&join, archive));
+    json_decref(join.keys);
+    json_decref(join.rivals);
+    return status;
 }

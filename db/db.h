@@ -33,6 +33,10 @@ autotune_status db_open_scratch(db **opened);
 void db_close(db *self);
 bool db_is_writable(db *self);
 
+/* Has it tell how far its long walks have come. `total` is 0 if unknown. `self` may be NULL. */
+typedef void db_watcher(const char *activity, size_t done, size_t total);
+void db_watch(db *self, db_watcher *watcher);
+
 /* Whether a file starts as any SQLite database does. */
 bool db_is_sqlite(const char *path);
 /* Whether a file that db_open() refused is damaged, and not just locked, newer or another's. */

@@ -104,6 +104,11 @@ autotune_status db_open_scratch(db **opened) {
     return schema_prepare(self, true, &blank);
 }
 
+void db_watch(db *self, db_watcher *watcher) {
+    if (self)
+        self->watcher = watcher;
+}
+
 bool db_is_sqlite(const char *path) {
     static const char mark[] = "SQLite format 3";
     char start[sizeof mark];

@@ -182,8 +182,10 @@ autotune_status db_remove(db *self, const char *table, const json_t *rows) {
     snprintf(sql, sizeof sql, "DELETE FROM %s WHERE %s = :%s", table, column, column);
     TRY(sql_begin(self));
     autotune_status status = AUTOTUNE_OK;
-    for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++)
+    for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++) {
+        sql_tell(self, "removing records", i, json_array_size(rows));
         status = sql_run(self, sql, json_incref(json_array_get(rows, i)), NULL);
+    }
     return sql_end(self, status);
 }
 

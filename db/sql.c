@@ -70,6 +70,7 @@ static autotune_status read_row(db *self, sqlite3_stmt *statement, json_t *rows)
         if (!row)
             return FAIL(AUTOTUNE_ERROR_IO, "%s: cannot read a record's '%s'", self->path, name);
     }
+    sql_tell(self, "reading records", json_array_size(rows), 0);
     return json_array_append_new(rows, row) == 0 ? AUTOTUNE_OK : OUT_OF_MEMORY("a cache record");
 }
 

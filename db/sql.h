@@ -14,7 +14,13 @@ struct db {
     db_patience *patience;
     double refundable;    /* stalled time that a commit would prove was only a queue */
     struct timespec seen; /* the file's time, at the last look */
+    db_watcher *watcher;  /* or NULL */
 };
+
+static inline void sql_tell(const db *self, const char *activity, size_t done, size_t total) {
+    if (self->watcher)
+        self->watcher(activity, done, total);
+}
 
 /* Reports SQLite's last error. */
 autotune_status sql_failure(db *self);

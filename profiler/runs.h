@@ -25,4 +25,8 @@ typedef struct run_change {
 /* Each group has a run. */
 run_change runs_compare(const run_group *before, const run_group *after);
 
+/* How many more runs in each group would leave 1 out of the interval, if the change and the spread
+ * stay as they are. 0 if more than `most` would be needed. */
+size_t runs_to_settle(const run_group *before, const run_group *after, size_t most);
+
 #endif

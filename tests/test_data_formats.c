@@ -1,9 +1,11 @@
 /* Resized images, CIFAR-10, text and llm.c's tokens; and training on them across a checkpoint. */
 #include "base/array.h"
+#include "base/text.h"
 #include "formats/dataset.h"
 #include "tests/support/images.h"
 #include "tests/support/programs.h"
 
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -152,8 +154,47 @@ Test(data_formats, token_shards_join_up_and_damage_is_named) {
     shards[0].header[1] = 7;
     write_file("x.bin", shards, sizeof *shards);
     EXPECT_INVALID(try_reading("x.bin", sequence), "it is of version 7");
-    write_file("x.bin", shards[0].tokens, sizeof shards[0].tokens);
-    EXPECT_INVALID(try_reading("x.bin", sequence), "not an llm.c file");
+}
+
+Test(data_formats, tokens_without_a_header_are_read_as_nanogpt_writes_them) {
+    uint16_t tokens[101];
+    dataset data;
+    for (size_t i = 0; i < COUNT_OF(tokens); i++)
+        tokens[i] = (uint16_t)(0x141 + i); /* no byte is 0, so they could pass for text */
+    write_file("train.bin", tokens, sizeof tokens);
+    write_file("val.bin", tokens + 1, 5 * sizeof *tokens);
+    write_file("input.txt", "what the tokens were made of", 28);
+    write_file("meta.pkl", "\x80\4", 2);
+    EXPECT_OK(dataset_read(&data, ".", sequence));
+    cr_assert(data.train.count == 25 && data.test.count == 1);
+    expect_sequence(&data, &data.train, 1, (int32_t[]){325, 326, 327, 328, 329});
+    expect_sequence(&data, &data.test, 0, (int32_t[]){322, 323, 324, 325, 326});
+    dataset_free(&data);
+    write_file("train.tokens", tokens, sizeof tokens);
+    EXPECT_INVALID(try_reading("train.tokens", sequence), "must be in a plain file named .bin");
+    write_file("x.bin", tokens, sizeof tokens - 1);
+    EXPECT_INVALID(try_reading("x.bin", sequence), "truncated: 201 bytes");
+    for (size_t i = 0; i < COUNT_OF(tokens); i++)
+        tokens[i] = (uint16_t)(i % 4); /* as for DNA */
+    write_file("x.bin", tokens, sizeof tokens - 2);
+    EXPECT_OK(try_reading("x.bin", sequence));
+}
+
+Test(data_formats, what_else_is_named_bin_is_not_taken_for_tokens) {
+    static const char *const starts[][2] = {{"", "it holds text"},
+                                            {"PK\3\4", "a zip"},
+                                            {"\x1F\x8B\x08", "gzipped"},
+                                            {"\x93NUMPY", "numpy.save()"},
+                                            {"\xA1\xD9\x34\x01", "it starts with 20240801"}};
+    char bytes[128];
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        memset(bytes, 'a', sizeof bytes);
+        memcpy(bytes, starts[i][0], strlen(starts[i][0]));
+        write_file("x.bin", bytes, sizeof bytes);
+        EXPECT_INVALID(try_reading("x.bin", sequence), starts[i][1]);
+    }
+    write_file("x.bin", (uint32_t[32]){5, 900, 70000}, 128);
+    EXPECT_INVALID(try_reading("x.bin", sequence), "32 or 64 bits wide");
 }
 
 static json_t *train(const char *common, const char *rest) {
@@ -194,6 +235,75 @@ Test(data_formats, train_saves_as_it_goes_and_checks_its_paths_before_it_searche
     EXPECT_CONTAINS(run("bin/autotune train mlp --learning-rate -1", 2).err, "takes a number");
     EXPECT_CONTAINS(run("bin/autotune train mlp --save-every 5", 2).err, "needs --save");
     cr_expect_neq(access(CACHE_FILE, F_OK), 0);
+}
+
+#define ONE_STEP "bin/autotune train mlp --no-tune --device cpu --threads 1 --batch 1 --steps 1 "
+
+static void expect_spared(const char *line, const char *path, const char *words) {
+    size_t size = 0;
+    const char *before = read_file(path, &size);
+    const char *message = run(line, 1).err;
+    EXPECT_CONTAINS(message, path);
+    EXPECT_CONTAINS(message, words);
+    cr_expect_arr_eq(read_file(path, NULL), before, size);
+}
+
+Test(data_formats, train_replaces_only_its_own_models_checkpoint) {
+    size_t size = 0;
+    write_file("ours", "", 0);
+    run(ONE_STEP "--save ours", 0);
+    write_file("train.txt", "a line of text", 14);
+    expect_spared("bin/autotune train gpt-tiny --data train.txt --save train.txt", "train.txt",
+                  "is not a checkpoint of gpt-tiny");
+    expect_spared("bin/autotune train resnet18 --save ours", "ours",
+                  "not a checkpoint of resnet18");
+    char *weights = read_file("ours", &size);
+    *strstr(weights + 8, "autotune.state") = 'x';
+    write_file("public", weights, size);
+    expect_spared(ONE_STEP "--load public --save public", "public", "it holds weights alone");
+    EXPECT_CONTAINS(run("bin/autotune train mlp --save ./" CACHE_FILE, 1).err, "is the cache's");
+    cr_expect_neq(access(CACHE_FILE, F_OK), 0);
+}
+
+/* /proc tells when the trainer, which is the supervisor's child, has begun to hold SIGTERM. */
+static void await_training(pid_t supervisor) {
+    char path[64];
+    char line[128] = "";
+    for (int naps = 0; naps < 6000; naps++) {
+        usleep(10000);
+        snprintf(path, sizeof path, "/proc/%d/task/%d/children", supervisor, supervisor);
+        text_read_line(path, line, sizeof line);
+        snprintf(path, sizeof path, "/proc/%ld/status", strtol(line, NULL, 10));
+        FILE *status = fopen(path, "re");
+        bool holds = false;
+        while (status && fgets(line, sizeof line, status))
+            holds |= text_starts_with(line, "SigCgt:") &&
+                     strtoull(line + strlen("SigCgt:"), NULL, 16) >> (SIGTERM - 1) & 1;
+        if (status)
+            fclose(status);
+        if (holds)
+            return;
+    }
+    cr_assert_fail("it never began to train");
+}
+
+Test(data_formats, a_signal_costs_no_training) {
+    static const int signals[] = {SIGINT, SIGTERM};
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        unlink("c");
+        pid_t child = start_program("bin/autotune train mlp --no-tune --device cpu --threads 1 "
+                                    "--batch 1 --steps 100000 --save c",
+                                    "out", "err");
+        await_training(child);
+        kill(child, signals[i]);
+        kill(child, signals[i]);
+        cr_assert_eq(await(child), -signals[i]);
+        json_t *resumed = train("mlp --batch 1", "--steps 1 --load c");
+        char unbroken[32];
+        snprintf(unbroken, sizeof unbroken, "--steps %.0f", json_number_at(resumed, "total_steps"));
+        cr_expect_str_eq(json_text_at(resumed, "weights_hash"),
+                         json_text_at(train("mlp --batch 1", unbroken), "weights_hash"));
+    }
 }
 
 Test(data_formats, gpt_tiny_learns_a_text) {

@@ -39,7 +39,7 @@ Test(db_compare, a_regression_of_9_percent_fails_and_the_same_build_passes) {
     outcome failed = run(DB "compare stable fix backout --fail-above 5", 1);
     EXPECT_CONTAINS(failed.err, "% slower than stable on mlp, which is over 5%");
     EXPECT_CONTAINS(failed.out, "fix has device '2', for '1'");
-    EXPECT_CONTAINS(run(DB "compare stable backout --fail-above 0", 0).out, "unclear");
+    EXPECT_CONTAINS(run(DB "compare stable backout --fail-above 0", 3).out, "unclear");
     EXPECT_CONTAINS(run(DB "compare fix stable --fail-above 5%", 0).out, "faster");
     run(DB "compare stable fix --fail-above 12", 0);
 
@@ -56,10 +56,30 @@ Test(db_compare, runs_that_disagree_widen_the_interval) {
         plant_run("before", "mlp", 9 + i, "1");
         plant_run("after", "mlp", 9.9 + i, "1");
     }
-    EXPECT_CONTAINS(run(DB "compare before after --fail-above 5", 0).out, "unclear");
+    outcome gate = run(DB "compare before after --fail-above 5", 3);
+    EXPECT_CONTAINS(gate.out, "unclear");
+    EXPECT_CONTAINS(gate.err, "more runs of each label would settle it");
+    json_t *result =
+        keep_json(json_loads(run(DB "compare before after --fail-above 5 --json", 3).out, 0, NULL));
+    cr_expect(json_is_false(json_object_get(result, "passed")));
+    cr_expect_gt(
+        json_integer_at(item_of(item_of(result, "workloads", 0), "labels", 1), "runs_to_settle"),
+        3);
+    run(DB "compare before after --fail-above 15", 0);
     cr_expect_eq(json_number_at(json_array_get(run_json(DB "compare --json"), 0), "runs"), 3);
+    plant_run("worse", "mlp", 30, "1");
+    EXPECT_CONTAINS(run(DB "compare before after worse --fail-above 5", 1).err, "worse is");
     EXPECT_CONTAINS(run(DB "prune --label after", 0).out, "removed 3 of the measurements");
-    cr_expect_eq(json_array_size(run_json(DB "compare --json")), 1);
+    cr_expect_eq(json_array_size(run_json(DB "compare --json")), 2);
+}
+
+/* With a spread of 10% and a change of 10%, t is the root of half the runs of a label. Eight runs
+ * give 2, short of 2.145; nine give 2.121, past 2.120. */
+Test(db_compare, the_runs_that_would_settle_it_are_those_of_students_test) {
+    run_group before = {3, 0, 2 * 0.01};
+    run_group after = {3, 0.1, 2 * 0.01};
+    cr_expect_eq(runs_to_settle(&before, &after, 1000), 6);
+    cr_expect_eq(runs_to_settle(&before, &before, 1000), 0);
 }
 
 Test(db_compare, a_gate_never_passes_without_looking) {
@@ -78,7 +98,7 @@ Test(db_compare, a_gate_never_passes_without_looking) {
 }
 
 typedef struct rates {
-    double covered, failed; /* the true change by the interval; and a gate at 5% */
+    double covered, failed, unclear; /* the true change by the interval; and a gate at 5% */
 } rates;
 
 static rates simulate_gates(size_t runs, double spread, double ratio) {
@@ -94,6 +114,7 @@ static rates simulate_gates(size_t runs, double spread, double ratio) {
         run_change change = runs_compare(&groups[0], &groups[1]);
         seen.covered += (change.low <= ratio && ratio <= change.high) / (double)GATES;
         seen.failed += (change.low > 1 && change.ratio > 1.05) / (double)GATES;
+        seen.unclear += (change.low <= 1 && change.ratio > 1.05) / (double)GATES;
     }
     return seen;
 }
@@ -110,8 +131,10 @@ Test(db_compare, the_interval_covers_and_the_gate_errs_as_the_manual_says) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         rates same = simulate_gates(cases[i].runs, cases[i].spread, 1);
         rates slower = simulate_gates(cases[i].runs, cases[i].spread, 1.09);
-        cr_log_info("%zu runs, spread %g: covers %.3f, false alarms %.4f, catches %.3f",
-                    cases[i].runs, cases[i].spread, slower.covered, same.failed, slower.failed);
+        cr_log_info("%zu runs, spread %g: covers %.3f, false alarms %.4f (unclear %.4f), "
+                    "catches %.3f (unclear %.3f)",
+                    cases[i].runs, cases[i].spread, slower.covered, same.failed, same.unclear,
+                    slower.failed, slower.unclear);
         cr_expect_geq(slower.covered, 0.935, "case %zu", i);
         cr_expect_geq(slower.failed, cases[i].least_caught, "case %zu", i);
         cr_expect_leq(same.failed, cases[i].most_false, "case %zu", i);

@@ -41,6 +41,30 @@ Test(db_exchange, json_carries_every_column_of_every_table) {
     EXPECT_CONTAINS(run(DB "import sorted.json", 0).out, "0 added, 0 replaced");
 }
 
+Test(db_exchange, export_1_imports_whole) {
+    copy_file(FIXTURE_DIR "/cache-v1.db", "old.db");
+    copy_file(FIXTURE_DIR "/export-v1.json", "old.json");
+    EXPECT_CONTAINS(run(DB "import old.json", 0).out, "4 added");
+    cr_expect_str_eq(export_of(CACHE_FILE), export_of("old.db"));
+    expect_same_rows("old.db");
+}
+
+Test(db_exchange, dates_and_whole_numbers_may_come_back_in_another_spelling) {
+    static const char *const dates[] = {"2026-12-25 11:02:20Z", "2026-12-25T11:02:20.000+00:00",
+                                        "2026-12-26T00:32:20+1330"};
+    copy_file(FIXTURE_DIR "/cache-v1.db", "old.db");
+    json_t *all = keep_json(json_loads(export_of("old.db"), JSON_DECODE_INT_AS_REAL, NULL));
+    for (size_t i = 0; i < COUNT_OF(dates); i++) {
+        json_object_set_new(item_of(all, "entries", 0), "created", json_string(dates[i]));
+        cr_assert_eq(json_dump_file(all, "all.json", 0), 0);
+        EXPECT_CONTAINS(run(DB "import all.json --db old.db", 0).out, "0 added, 0 replaced");
+    }
+    run(DB "import all.json", 0);
+    const json_t *entry = json_array_get(stored_entries(), 0);
+    cr_expect_str_eq(json_text_at(entry, "created"), "2026-12-25T11:02:20Z");
+    cr_expect_eq(json_integer_at(entry, "peak_bytes"), 5726156);
+}
+
 Test(db_exchange, an_imported_entry_of_ours_is_an_answer) {
     plant_entry("far.db", "toy");
     plant_entry("far.db", "another");
@@ -209,8 +233,8 @@ Test(db_exchange, output_replaces_only_its_own_kind) {
     static const char source[] = "int main(void) { return 0; }\n";
     plant_entry(NULL, "toy");
     write_file("trainer.c", source, sizeof source - 1);
-    EXPECT_CONTAINS(run(DB "export --output trainer.c", 1).err, "holds something else");
-    EXPECT_CONTAINS(run(DB "report --output trainer.c", 1).err, "holds something else");
+    EXPECT_CONTAINS(run(DB "export --output trainer.c", 1).err, "would be lost");
+    EXPECT_CONTAINS(run(DB "report --output trainer.c", 1).err, "would be lost");
     cr_expect_str_eq(read_file("trainer.c", NULL), source);
 
     write_file("all.json", "", 0);
@@ -226,7 +250,31 @@ Test(db_exchange, output_replaces_only_its_own_kind) {
     EXPECT_CONTAINS(read_file("all.html", NULL), "second");
 }
 
+Test(db_exchange, output_spares_what_only_starts_like_its_own) {
+    static const char *const cases[][2] = {
+        {"report", "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<title>Mine</title>"},
+        {"report --json", "[{\"id\": 1, \"key\": \"of mine\"}]"},
+        {"export", "{"},
+        {"export --format csv", "id,created,state,signed_by\n"},
+        {"export --format header", "/* Written by autotune for the kernel f. */\n"},
+        {"export --validators mine", "Validator,PT_VERSION,2.14.0\n"}};
+    plant_entry(NULL, "gemm fp32 nn m=8 n=8 k=8 lda=8 ldb=8 ldc=8");
+    run_sql(CACHE_FILE, "UPDATE entries SET config = '{\"variant\":\"default\"}'");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char line[128];
+        write_text("mine", cases[i][1]);
+        snprintf(line, sizeof line, DB "%s --output ./mine", cases[i][0]);
+        EXPECT_CONTAINS(run(line, 1).err, "would be lost");
+        cr_expect_str_eq(read_file("mine", NULL), cases[i][1]);
+        snprintf(line, sizeof line, DB "%s --output own%zu", cases[i][0], i);
+        run(line, 0);
+        run(line, 0);
+    }
+}
+
 Test(db_exchange, output_never_replaces_a_database) {
+    EXPECT_CONTAINS(run(DB "export --output ./cache.db", 1).err, "is the cache's");
+    EXPECT_CONTAINS(run(DB "check --output cache.db-journal", 1).err, "is the cache's");
     plant_entry(NULL, "toy");
     EXPECT_CONTAINS(run(DB "export --output cache.db", 1).err, "would be lost");
     EXPECT_CONTAINS(run(DB "report --output no/folder.html", 1).err, "No such file");

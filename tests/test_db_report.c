@@ -66,6 +66,20 @@ Test(db_report, a_search_that_timed_nothing_claims_no_time) {
     cr_expect_null(strstr(page, ">0 ms"));
 }
 
+Test(db_report, the_page_of_a_large_cache_stays_small) {
+    plant_entry(NULL, "toy");
+    run_sql(CACHE_FILE, "CREATE TEMP TABLE copies AS WITH RECURSIVE numbers (n) AS (SELECT 1 UNION "
+                        "SELECT n + 1 FROM numbers WHERE n < 1100) SELECT entries.* FROM entries, "
+                        "numbers; UPDATE copies SET id = NULL, key = rowid; "
+                        "INSERT INTO entries SELECT * FROM copies");
+    const char *page = run(DB "report", 0).out;
+    EXPECT_CONTAINS(page, "Of 1101 entries, this lists the last 1000 and explains the last 50");
+    cr_expect(count_of(page, "<section") == 50 && count_of(page, "href=\"#entry-") == 50);
+    EXPECT_CONTAINS(page, "href=\"#entry-1052\"");
+    EXPECT_CONTAINS(page, "id=\"entry-1052\"");
+    cr_expect_eq(json_array_size(run_json(DB "report --json")), 1101);
+}
+
 Test(db_report, chromium_draws_every_mark_in_place_and_runs_nothing) {
     if (access("/usr/bin/chromium", X_OK) != 0)
         cr_skip_test("Chromium is not installed; scripts/setup --dev does that");

@@ -1,6 +1,7 @@
 /* check.c - autotune-db check */
 #include "cli/cache.h"
 #include "cli/output.h"
+#include "cli/output_file.h"
 
 #include "base/error.h"
 
@@ -61,6 +62,8 @@ static autotune_status report(const arguments *given, const char *path, json_t *
 static autotune_status run(const arguments *given) {
     cache_view cache;
     json_t *problems = NULL;
+    if (given->own[OWN_OUTPUT].text)
+        TRY(output_spare_cache(given, given->own[OWN_OUTPUT].text));
     autotune_status status = cache_open(&cache, given);
     if (status == AUTOTUNE_OK && !cache.file)
         status = FAIL(AUTOTUNE_ERROR_IO, "%s: there is no cache there", cache.path);

@@ -6,11 +6,14 @@
 #include "base/text.h"
 #include "cli/autotune-db/comparison.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { OWN_FAIL_ABOVE = OWN_AFTER_FILTERS };
+
+#define UNCLEAR AUTOTUNE_ERROR_WORKLOAD
 
 /* INFINITY if there is none. */
 static autotune_status read_limit(const arguments *given, double *percent) {
@@ -94,29 +97,45 @@ static autotune_status print_workload(const json_t *workload) {
     return table_finish(&list);
 }
 
-/* A change fails if it is over the limit and clearly not noise. */
-static void judge(const json_t *workload, double limit, kept_error *failure, bool *assumed) {
+typedef struct findings {
+    kept_error slower, unclear; /* the first change over the limit that is no noise; that may be */
+    bool assumed;
+} findings;
+
+static autotune_status doubt(const json_t *row, const char *change) {
+    double more = json_number_at(row, "runs_to_settle");
+    if (more == 0)
+        return FAIL(UNCLEAR, "%s, but noise could explain that, even after %d more runs a label",
+                    change, MOST_FURTHER_RUNS);
+    return FAIL(UNCLEAR,
+                "%s, but noise could explain that; about %.0f more run%s of each label "
+                "would settle it",
+                change, more, more == 1 ? "" : "s");
+}
+
+static void judge(const json_t *workload, double limit, findings *found) {
     const json_t *rows = json_object_get(workload, "labels");
     for (size_t i = 1; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        const char *label = json_text_at(row, "label");
-        double change = json_number_at(row, "change_percent");
-        *assumed |= json_is_true(json_object_get(row, "spread_assumed"));
-        if (change > limit && json_text_is(row, "verdict", "slower"))
-            error_keep(failure,
-                       INVALID("%s is %.1f%% slower than %s on %s, which is over %g%%", label,
-                               change, json_text_at(json_array_get(rows, 0), "label"),
-                               json_text_at(workload, "signature"), limit));
-        else if (change > limit)
-            LOG_WARNING("%s seems %.1f%% slower, but noise could explain that; add more runs",
-                        label, change);
+        double percent = json_number_at(row, "change_percent");
+        char change[ERROR_MESSAGE_SIZE / 2];
+        found->assumed |= json_is_true(json_object_get(row, "spread_assumed"));
+        if (percent <= limit)
+            continue;
+        snprintf(change, sizeof change, "%s is %.1f%% slower than %s on %s, which is over %g%%",
+                 json_text_at(row, "label"), percent,
+                 json_text_at(json_array_get(rows, 0), "label"),
+                 json_text_at(workload, "signature"), limit);
+        if (json_text_is(row, "verdict", "slower"))
+            error_keep(&found->slower, INVALID("%s", change));
+        else
+            error_keep(&found->unclear, doubt(row, change));
     }
 }
 
 static autotune_status show_workloads(const arguments *given, json_t *workloads) {
     double limit = 0;
-    bool assumed = false;
-    kept_error failure = {0};
+    findings found = {0};
     TRY(read_limit(given, &limit));
     for (size_t i = 0; i < json_array_size(workloads); i++) {
         if (!given->flags[FLAG_JSON].text) {
@@ -124,20 +143,22 @@ static autotune_status show_workloads(const arguments *given, json_t *workloads)
             TRY(print_workload(json_array_get(workloads, i)));
             fflush(stdout);
         }
-        judge(json_array_get(workloads, i), limit, &failure, &assumed);
+        judge(json_array_get(workloads, i), limit, &found);
     }
+    const kept_error *failure = found.slower.status ? &found.slower : &found.unclear;
     if (given->flags[FLAG_JSON].text)
-        TRY(print_new_json(
-            json_pack("{sb sO}", "passed", failure.status == AUTOTUNE_OK, "workloads", workloads)));
-    if (assumed)
+        TRY(print_new_json(json_pack("{sb sO}", "passed", failure->status == AUTOTUNE_OK,
+                                     "workloads", workloads)));
+    if (found.assumed)
         log_line(LOG_INFO, "the spread between runs is assumed; two runs a label would measure it");
-    return error_raise(&failure);
+    return error_raise(failure);
 }
 
 static autotune_status show(const cache_view *cache, const arguments *given) {
     json_t *measurements = NULL;
     json_t *workloads = NULL;
     TRY(select_records(cache, given, db_list_measurements, &measurements));
+    progress_clear();
     autotune_status status = given->operand ? compare_labels(measurements, given->operands,
                                                              given->operand_count, &workloads)
                                             : show_labels(given, measurements);
@@ -174,8 +195,9 @@ const command compare_command = {
     .example = "compare stable fix backout --fail-above 5",
     .own = {FILTER_FLAGS, [OWN_FAIL_ABOVE] =
                               {"--fail-above", "PERCENT",
-                               "exit with 1 if a label is clearly slower, and by more than this",
+                               "exit with 1 if a label is slower by more; 3 if that is unclear",
                                TEXT}},
     .validate = validate,
     .run = run,
+    .unclear = UNCLEAR,
 };

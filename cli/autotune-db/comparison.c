@@ -80,11 +80,11 @@ static json_t *percent(double ratio) {
 static json_t *describe(const labelled_runs *runs, const labelled_runs *reference) {
     const json_t *newest = runs->newest;
     json_t *row = json_pack(
-        "{ss sI so so sO sO sn sn sn ss}", "label", json_text_at(newest, "label"), "runs",
+        "{ss sI so so sO sO sn sn sn sn ss}", "label", json_text_at(newest, "label"), "runs",
         (json_int_t)runs->tuned.count, "baseline_ms", json_from_number(runs_time(&runs->baseline)),
         "tuned_ms", json_from_number(runs_time(&runs->tuned)), "config",
         json_object_get(newest, "config"), "validators", json_object_get(newest, "validators"),
-        "change_percent", "change_ci", "spread_assumed", "verdict", "reference");
+        "change_percent", "change_ci", "spread_assumed", "runs_to_settle", "verdict", "reference");
     if (runs == reference)
         return row;
     run_change change = runs_compare(&reference->tuned, &runs->tuned);
@@ -92,6 +92,11 @@ static json_t *describe(const labelled_runs *runs, const labelled_runs *referenc
     row = json_put(row, "change_percent", percent(change.ratio));
     row = json_put(row, "change_ci", json_pack("[oo]", percent(change.low), percent(change.high)));
     row = json_put(row, "spread_assumed", json_boolean(change.assumed));
+    size_t more = change.low <= 1 && change.high >= 1
+                      ? runs_to_settle(&reference->tuned, &runs->tuned, MOST_FURTHER_RUNS)
+                      : 0;
+    if (more)
+        row = json_put(row, "runs_to_settle", json_integer((json_int_t)more));
     return json_put(row, "verdict", json_string(change.low > 1 ? "slower" : verdict));
 }
 

@@ -6,6 +6,8 @@
 
 #include <autotune.h>
 
+enum { MOST_FURTHER_RUNS = 1000 }; /* that `runs_to_settle` looks ahead */
+
 /* One record for each label, signature and device; NULL without memory. */
 json_t *list_labels(const json_t *measurements);
 

@@ -1,69 +1,37 @@
 #include "cli/autotune-db/destination.h"
 
-#include "base/array.h"
 #include "base/error.h"
+#include "base/text.h"
+#include "cli/progress.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-static bool write_file(const char *path, const char *mode, const char *text, size_t size) {
-    FILE *file = fopen(path, mode);
-    if (!file)
-        return false;
-    bool written = fwrite(text, 1, size, file) == size;
-    return fclose(file) == 0 && written;
+/* A pipe, a terminal, or a name for what the shell has opened, which may be a file. */
+static bool is_stream(const char *path) {
+    static const char *const opened[] = {"/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/",
+                                         NULL};
+    struct stat found;
+    for (const char *const *name = opened; *name; name++)
+        if (text_starts_with(path, *name))
+            return true;
+    return stat(path, &found) == 0 && (S_ISFIFO(found.st_mode) || S_ISCHR(found.st_mode));
 }
 
-/* `old` is the file that is there, or NULL. */
-static bool replace_file(const char *path, const struct stat *old, const char *text, size_t size) {
-    char *target = old ? realpath(path, NULL) : strdup(path);
-    char *draft = NULL;
-    if (!target || asprintf(&draft, "%s.%ld.partial", target, (long)getpid()) < 0) {
-        free(target);
-        return false;
-    }
-    bool done = write_file(draft, "wx", text, size) &&
-                (!old || chmod(draft, old->st_mode & 0777) == 0) && rename(draft, target) == 0;
-    int cause = errno;
-    if (!done)
-        unlink(draft);
-    free(draft);
-    free(target);
-    errno = cause;
-    return done;
+static autotune_status append(const char *path, const char *text, size_t size) {
+    FILE *file = fopen(path, "ae");
+    bool written = file && fwrite(text, 1, size, file) == size;
+    return file && fclose(file) == 0 && written
+               ? AUTOTUNE_OK
+               : FAIL(AUTOTUNE_ERROR_IO, "%s: %s", path, strerror(errno));
 }
 
-/* Each format opens with the same words every time, which tells an earlier result from other work.
- */
-static bool is_same_kind(const char *path, const char *text, size_t size) {
-    char opening[20];
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return false;
-    size_t length = fread(opening, 1, size_min(sizeof opening, size), file);
-    bool same = !ferror(file) && memcmp(opening, text, length) == 0;
-    fclose(file);
-    return same;
-}
-
-static autotune_status save(const char *path, const char *text, size_t size) {
-    struct stat old;
-    bool exists = stat(path, &old) == 0;
-    bool in_place = exists && (!S_ISREG(old.st_mode) || strncmp(path, "/dev/", 5) == 0);
-    if (db_is_sqlite(path))
-        return INVALID("%s is a database, and would be lost; name another file", path);
-    if (exists && !in_place && !is_same_kind(path, text, size))
-        return INVALID("%s holds something else, which would be lost; remove it, or name another",
-                       path);
-    bool saved = in_place ? write_file(path, "a", text, size)
-                          : replace_file(path, exists ? &old : NULL, text, size);
-    return saved ? AUTOTUNE_OK : FAIL(AUTOTUNE_ERROR_IO, "%s: %s", path, strerror(errno));
-}
-
-autotune_status deliver(const char *path, result_writer *write, const cache_view *cache,
-                        const arguments *given) {
+autotune_status deliver(const char *path, output_kind kind, result_writer *write,
+                        const cache_view *cache, const arguments *given) {
+    path = path && strcmp(path, "-") != 0 ? path : NULL;
+    if (path)
+        TRY(is_stream(path) ? output_spare_cache(given, path) : output_vet(given, path, kind));
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
@@ -73,8 +41,10 @@ autotune_status deliver(const char *path, result_writer *write, const cache_view
     bool whole = !ferror(out);
     if ((fclose(out) != 0 || !whole) && status == AUTOTUNE_OK)
         status = OUT_OF_MEMORY("the output");
-    if (status == AUTOTUNE_OK && path && strcmp(path, "-") != 0)
-        status = save(path, text, size);
+    progress_clear();
+    if (status == AUTOTUNE_OK && path)
+        status = is_stream(path) ? append(path, text, size)
+                                 : output_write(given, path, kind, text, size);
     else if (status == AUTOTUNE_OK)
         fwrite(text, 1, size, stdout);
     free(text);

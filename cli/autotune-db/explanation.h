@@ -8,8 +8,8 @@
 /* Whether it passed its check and has a time. */
 bool is_timed(const json_t *trial);
 
-/* Gives each entry `stale`, `contributions` and `step_parts`. With `keep_trials`, its `trials`
- * become the list in place of the count. */
+/* Gives each entry `contributions` and `step_parts`. With `keep_trials`, its `trials` become the
+ * list in place of the count. */
 autotune_status explain_entries(const cache_view *cache, json_t *entries, bool keep_trials);
 
 /* contributions.c: gives an entry `contributions`, one for each knob that the winner changed. */
@@ -20,8 +20,10 @@ const char *doubt_about_contributions(const json_t *entry);
 /* What is left of the entry's speedup once all of those are divided out. */
 double unexplained_speedup(const json_t *entry);
 
-/* step_parts.c: gives an entry `step_parts`. `others` has the entries that may be its ops'. */
+/* step_parts.c: arranges all of a cache's entries for explain_step(); NULL without memory. */
+json_t *index_ops(const json_t *entries);
+/* Gives an entry `step_parts`. */
 autotune_status explain_step(const cache_view *cache, json_t *entry, const json_t *trials,
-                             const json_t *others);
+                             const json_t *ops);
 
 #endif

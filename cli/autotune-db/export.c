@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "cli/autotune-db/destination.h"
 #include "cli/autotune-db/selection.h"
 #include "cli/autotune-db/staleness.h"
@@ -23,16 +24,12 @@ typedef struct export_job {
 } export_job;
 
 /* An archive has no ids. */
-static void keep_only(json_t *entries, const json_t *wanted) {
+static bool is_same_entry(const json_t *record, const void *wanted) {
     static const char *const identity[] = {"key", "validators", "state", "created"};
-    for (size_t i = json_array_size(entries); i-- > 0;) {
-        bool same = true;
-        for (size_t k = 0; k < COUNT_OF(identity); k++)
-            same = same && json_equal(json_object_get(json_array_get(entries, i), identity[k]),
-                                      json_object_get(wanted, identity[k]));
-        if (!same)
-            json_array_remove(entries, i);
-    }
+    for (size_t k = 0; k < COUNT_OF(identity); k++)
+        if (!json_equal(json_object_get(record, identity[k]), json_object_get(wanted, identity[k])))
+            return false;
+    return true;
 }
 
 static autotune_status export_json(const export_job *job) {
@@ -46,7 +43,7 @@ static autotune_status export_json(const export_job *job) {
     json_object_foreach(archive, name, records) {
         apply_filters(job->given, records);
         if (job->given->operand)
-            keep_only(records, json_array_get(job->entries, 0));
+            json_keep(records, is_same_entry, json_array_get(job->entries, 0));
     }
     json_t *file = json_pack("{ss si}", "format", RESULTS_FORMAT, "version", RESULTS_VERSION);
     autotune_status status =
@@ -99,32 +96,38 @@ static int newest_first(const json_t *a, const json_t *b) {
     return order ? order : (json_integer_at(b, "id") > json_integer_at(a, "id")) * 2 - 1;
 }
 
+static bool format_line(const json_t *entry, char line[TUNABLEOP_RESULT_SIZE]) {
+    return tunableop_format_result(json_text_at(entry, "signature"),
+                                   json_text_at(json_object_get(entry, "config"), GEMM_KNOB),
+                                   json_number_at(entry, "best_ms"), line);
+}
+
+static bool gives_line(const json_t *entry, const void *unused) {
+    (void)unused;
+    char line[TUNABLEOP_RESULT_SIZE];
+    gemm_shape shape;
+    if (!is_finished(entry) || !gemm_shape_from_signature(&shape, json_text_at(entry, "signature")))
+        return false;
+    if (format_line(entry, line))
+        return true;
+    LOG_WARNING("entry %.0f is left out: %s", json_number_at(entry, "id"), autotune_last_error());
+    return false;
+}
+
 /* Takes the entries that give no line out of the job. */
 static autotune_status list_results(const export_job *job, json_t *results) {
     if (!json_sort(job->entries, newest_first))
         return OUT_OF_MEMORY("the results");
-    for (size_t i = 0; i < json_array_size(job->entries);) {
+    json_keep(job->entries, gives_line, NULL);
+    const char *device = json_text_at(json_array_get(job->entries, 0), "device");
+    for (size_t i = 0; i < json_array_size(job->entries); i++) {
         const json_t *entry = json_array_get(job->entries, i);
-        const char *signature = json_text_at(entry, "signature");
-        const char *variant = json_text_at(json_object_get(entry, "config"), GEMM_KNOB);
         char line[TUNABLEOP_RESULT_SIZE];
-        gemm_shape shape;
-        bool gemm = is_finished(entry) && gemm_shape_from_signature(&shape, signature);
-        if (!gemm ||
-            !tunableop_format_result(signature, variant, json_number_at(entry, "best_ms"), line)) {
-            if (gemm)
-                LOG_WARNING("entry %.0f is left out: %s", json_number_at(entry, "id"),
-                            autotune_last_error());
-            json_array_remove(job->entries, i);
-            continue;
-        }
-        const char *device = json_text_at(json_array_get(job->entries, 0), "device");
         if (!json_text_is(entry, "device", device))
             return INVALID("the GEMMs are of '%s' and of '%s'; choose one with --device", device,
                            json_text_at(entry, "device"));
-        if (json_array_append_new(results, json_string(line)) != 0)
+        if (!format_line(entry, line) || json_array_append_new(results, json_string(line)) != 0)
             return OUT_OF_MEMORY("the results");
-        i++;
     }
     return json_array_size(results) ? warn_if_stale(job)
                                     : INVALID("no entry is a GEMM that TunableOp could use");
@@ -153,12 +156,18 @@ static autotune_status export_tunableop(const export_job *job) {
 typedef struct export_format {
     const char *name, *extension;
     autotune_status (*write)(const export_job *job);
+    output_kind kind;
 } export_format;
 
-static const export_format formats[] = {{"json", ".json", export_json},
-                                        {"csv", ".csv", export_csv},
-                                        {"tunableop", "", export_tunableop},
-                                        {"header", ".h", export_header}};
+static const export_format formats[] = {
+    {"json", ".json", export_json, {"a JSON export", "{\"format\": \"" RESULTS_FORMAT "\", *"}},
+    {"csv",
+     ".csv",
+     export_csv,
+     {"a CSV export",
+      "@(id,created,state,signature,device,ranks|number,status,started_s,step_ms,peak_bytes),*"}},
+    {"tunableop", "", export_tunableop, {"a file of TunableOp's results", "Validator,*"}},
+    {"header", ".h", export_header, {"a header", "/\\* Written by autotune-db export: *"}}};
 
 /* NULL for an unknown name. */
 static const export_format *chosen_format(const arguments *given) {
@@ -200,14 +209,20 @@ static autotune_status write_export(FILE *out, const cache_view *cache, const ar
     export_job job = {out, cache, given};
     if (!cache->file)
         LOG_WARNING("%s holds no cache yet", cache->path);
-    TRY(select_entries(cache, given, &job.entries));
-    autotune_status status = chosen_format(given)->write(&job);
+    const export_format *format = chosen_format(given);
+    if (given->operand || format->write != export_json) /* which reads the cache for itself */
+        TRY(select_entries(cache, given, &job.entries));
+    autotune_status status = format->write(&job);
     json_decref(job.entries);
     return status;
 }
 
 static autotune_status show(const cache_view *cache, const arguments *given) {
-    return deliver(given->own[OWN_OUTPUT].text, write_export, cache, given);
+    const char *output = given->own[OWN_OUTPUT].text;
+    const char *input = given->own[OWN_VALIDATORS].text;
+    if (output && input && path_is_same(output, input))
+        return INVALID("%s is the --validators file, and would be lost; name another", output);
+    return deliver(output, chosen_format(given)->kind, write_export, cache, given);
 }
 
 static autotune_status run(const arguments *given) {

@@ -7,6 +7,7 @@
 #include "cli/autotune-db/explanation.h"
 #include "cli/autotune-db/staleness.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 
 #include <math.h>
 
@@ -115,6 +116,7 @@ static autotune_status show_list(const cache_view *cache, const arguments *given
     TRY(select_records(cache, given, entries ? db_list_entries : other, &rows));
     size_t hidden = entries && !given->own[OWN_ALL].text ? keep_answers(rows) : 0;
     autotune_status status = entries ? mark_stale(cache, rows) : AUTOTUNE_OK;
+    progress_clear();
     if (status == AUTOTUNE_OK && given->flags[FLAG_JSON].text)
         status = print_json(rows);
     else if (status == AUTOTUNE_OK && json_array_size(rows))
@@ -184,7 +186,9 @@ static autotune_status show_entry(const cache_view *cache, const arguments *give
     json_t *entries = NULL;
     TRY(select_entries(cache, given, &entries));
     const json_t *entry = json_array_get(entries, 0);
-    autotune_status status = explain_entries(cache, entries, false);
+    autotune_status status = mark_stale(cache, entries);
+    if (status == AUTOTUNE_OK)
+        status = explain_entries(cache, entries, false);
     if (status == AUTOTUNE_OK)
         status = given->flags[FLAG_JSON].text ? print_json(entry) : print_explained(entry);
     json_decref(entries);

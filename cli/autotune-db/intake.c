@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 
 static const char *const tables[] = {"entries", "misses", "hints", "measurements"};
 
@@ -12,6 +13,7 @@ static autotune_status gather(db *scratch, const char *path, archive_reader *rea
     json_t *archive = NULL;
     if (json_array_append_new(files, summary) != 0)
         return OUT_OF_MEMORY("a summary");
+    progress_show("reading %s", path);
     TRY(read(path, summary, &archive));
     db_changes ignored;
     autotune_status status = db_join(scratch, archive, &ignored);
@@ -34,15 +36,19 @@ static void print_file(const json_t *summary) {
         text_append(counts, sizeof counts, ", results: %.0f", json_number_at(summary, "results"));
     print_field("read", "%s (%s)", json_text_at(summary, "path"), *counts ? counts : "nothing");
     const json_t *skipped = json_object_get(summary, "skipped");
-    for (size_t i = 0; i < json_array_size(skipped); i++) {
+    size_t count = json_array_size(skipped);
+    if (count)
+        print_field("skipped", "%zu line%s", count, count == 1 ? "" : "s");
+    for (size_t i = 0; i < count; i++) {
         const json_t *note = json_array_get(skipped, i);
-        print_field(i ? "" : "skipped", "line %.0f: %s", json_number_at(note, "line"),
+        print_field("", "line %.0f: %s", json_number_at(note, "line"),
                     json_text_at(note, "reason"));
     }
 }
 
 static autotune_status print_outcome(const arguments *given, const char *path, json_t *files,
                                      db_changes changes) {
+    progress_clear();
     if (given->flags[FLAG_JSON].text)
         return print_new_json(json_pack("{so sO sI sI sI}", "db", json_from_text(path), "files",
                                         files, "added", (json_int_t)changes.added, "replaced",
@@ -74,6 +80,7 @@ autotune_status take_in(const arguments *given, archive_reader *read) {
     db *scratch = NULL;
     json_t *files = json_array();
     autotune_status status = db_open_scratch(&scratch);
+    db_watch(scratch, progress_of_records);
     for (size_t i = 0; i < given->operand_count && status == AUTOTUNE_OK; i++)
         status = gather(scratch, given->operands[i], read, files);
     if (status == AUTOTUNE_OK)

@@ -3,6 +3,13 @@
 
 #include "base/error.h"
 #include "cli/autotune-db/selection.h"
+#include "cli/progress.h"
+
+/* A search that is still running would arrive again, a little longer, at each merge. */
+static bool is_worth_copying(const json_t *entry, const void *unused) {
+    (void)unused;
+    return is_finished(entry);
+}
 
 static autotune_status read_cache(const char *path, json_t *summary, json_t **archive) {
     (void)summary;
@@ -11,14 +18,11 @@ static autotune_status read_cache(const char *path, json_t *summary, json_t **ar
     TRY(db_open(path, false, &patience, &source));
     if (!source)
         return FAIL(AUTOTUNE_ERROR_IO, "%s: there is no cache there", path);
+    db_watch(source, progress_of_records);
     autotune_status status = db_dump(source, archive);
     db_close(source);
     TRY(status);
-    /* A search that is still running would arrive again, a little longer, at each merge. */
-    json_t *entries = json_object_get(*archive, "entries");
-    for (size_t i = json_array_size(entries); i-- > 0;)
-        if (!is_finished(json_array_get(entries, i)))
-            json_array_remove(entries, i);
+    json_keep(json_object_get(*archive, "entries"), is_worth_copying, NULL);
     return AUTOTUNE_OK;
 }
 

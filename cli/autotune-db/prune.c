@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/autotune-db/staleness.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 
 #include <string.h>
 
@@ -43,16 +44,14 @@ static bool is_doomed_entry(const arguments *given, const json_t *entry) {
            is_stale(entry);
 }
 
-static void keep_doomed(const arguments *given, record_kind kind, json_t *records) {
+static bool is_doomed(const json_t *record, const void *user) {
+    const arguments *given = user;
     const flag_value *older = &given->own[OWN_OLDER];
     const char *label = given->own[OWN_LABEL].text;
-    for (size_t i = json_array_size(records); i-- > 0;) {
-        const json_t *record = json_array_get(records, i);
-        if ((older->text && !is_older(json_text_at(record, kind.date), older->count)) ||
-            (label && !json_text_is(record, "label", label)) ||
-            (!kind.list && !is_doomed_entry(given, record)))
-            json_array_remove(records, i);
-    }
+    record_kind kind = chosen_kind(given);
+    return (!older->text || is_older(json_text_at(record, kind.date), older->count)) &&
+           (!label || json_text_is(record, "label", label)) &&
+           (kind.list || is_doomed_entry(given, record));
 }
 
 static autotune_status print_records(record_kind kind, const json_t *records) {
@@ -80,13 +79,14 @@ static autotune_status prune_records(const cache_view *cache, const arguments *g
     bool dry = given->own[OWN_DRY_RUN].text;
     if (!kind.list)
         TRY(mark_stale(cache, records));
-    keep_doomed(given, kind, records);
+    json_keep(records, is_doomed, given);
     size_t count = json_array_size(records);
     if (count && !dry) {
         TRY(db_remove(cache->file, kind.table, records));
         if (db_shrink(cache->file) != AUTOTUNE_OK)
             LOG_WARNING("the file keeps its size: %s", autotune_last_error());
     }
+    progress_clear();
     if (given->flags[FLAG_JSON].text)
         return print_new_json(
             json_pack("{sb ss sO}", "dry_run", dry, "table", kind.table, "removed", records));

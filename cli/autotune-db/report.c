@@ -1,6 +1,7 @@
 /* report.c - autotune-db report */
 #include "cli/autotune-db/selection.h"
 
+#include "base/array.h"
 #include "base/error.h"
 #include "cli/autotune-db/charts.h"
 #include "cli/autotune-db/destination.h"
@@ -10,6 +11,9 @@
 #include "cli/output.h"
 
 enum { OWN_OUTPUT = OWN_AFTER_FILTERS, OWN_ALL };
+
+/* A browser lays out this many in a moment. */
+enum { MOST_ROWS = 1000, MOST_SECTIONS = 50 };
 
 /* A budget may end before the first timing. */
 static bool was_timed(const json_t *entry) {
@@ -22,11 +26,12 @@ static void write_contents(FILE *out, const json_t *entries) {
         const json_t *entry = json_array_get(entries, i);
         double id = json_number_at(entry, "id");
         char names[128];
-        fprintf(out,
-                "<tr><td class=\"number\">%.0f</td><td class=\"text\"><a href=\"#entry-%.0f\">", id,
-                id);
+        bool linked = json_array_size(entries) - i <= MOST_SECTIONS;
+        fprintf(out, "<tr><td class=\"number\">%.0f</td><td class=\"text\">", id);
+        if (linked)
+            fprintf(out, "<a href=\"#entry-%.0f\">", id);
         html_text(out, json_text_at(entry, "signature"));
-        fputs("</a></td>", out);
+        fputs(linked ? "</a></td>" : "</td>", out);
         html_element(out, "td class=\"text\"", json_text_at(entry, "device"));
         if (was_timed(entry))
             fprintf(out, "<td class=\"number\">%.2fx</td><td class=\"number\">%.4g</td>",
@@ -134,35 +139,62 @@ static void write_entry(FILE *out, const json_t *entry) {
     fputs("</section>\n", out);
 }
 
-static void write_page(FILE *out, const json_t *entries, size_t hidden) {
+static void write_page(FILE *out, const json_t *listed, const json_t *explained, size_t total,
+                       size_t hidden) {
     html_begin_page(out);
-    if (json_array_size(entries) == 0)
+    if (total == 0)
         fputs("<p>There are no entries to show.</p>\n", out);
-    if (json_array_size(entries) > 1)
-        write_contents(out, entries);
+    if (total > json_array_size(explained))
+        fprintf(out,
+                "<p>Of %zu entries, this lists the last %zu and explains the last %zu. An ID, "
+                "<code>--model</code> or <code>--device</code> picks others.</p>\n",
+                total, json_array_size(listed), json_array_size(explained));
+    if (total > 1)
+        write_contents(out, listed);
     if (hidden)
         fprintf(out, "<p><code>--all</code> adds %zu single ops and unfinished searches.</p>\n",
                 hidden);
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        write_entry(out, json_array_get(entries, i));
+    for (size_t i = 0; i < json_array_size(explained); i++)
+        write_entry(out, json_array_get(explained, i));
     html_end_page(out);
 }
 
+static json_t *last_of(const json_t *entries, size_t most) {
+    size_t count = json_array_size(entries);
+    json_t *last = json_array();
+    for (size_t i = count - size_min(count, most); i < count; i++)
+        last = json_push(last, json_incref(json_array_get(entries, i)));
+    return last;
+}
+
 static autotune_status write_report(FILE *out, const cache_view *cache, const arguments *given) {
+    bool as_json = given->flags[FLAG_JSON].text;
     json_t *entries = NULL;
     TRY(select_entries(cache, given, &entries));
     size_t hidden = given->operand || given->own[OWN_ALL].text ? 0 : keep_answers(entries);
-    autotune_status status = explain_entries(cache, entries, true);
-    if (status == AUTOTUNE_OK && given->flags[FLAG_JSON].text)
-        status = write_json(out, entries);
-    else if (status == AUTOTUNE_OK)
-        write_page(out, entries, hidden);
+    size_t total = json_array_size(entries);
+    json_t *listed = last_of(entries, as_json ? total : MOST_ROWS);
+    json_t *explained = last_of(entries, as_json ? total : MOST_SECTIONS);
     json_decref(entries);
+    autotune_status status =
+        listed && explained ? mark_stale(cache, listed) : OUT_OF_MEMORY("the entries");
+    if (status == AUTOTUNE_OK)
+        status = explain_entries(cache, explained, true);
+    if (status == AUTOTUNE_OK && as_json)
+        status = write_json(out, explained);
+    else if (status == AUTOTUNE_OK)
+        write_page(out, listed, explained, total, hidden);
+    json_decref(listed);
+    json_decref(explained);
     return status;
 }
 
 static autotune_status show(const cache_view *cache, const arguments *given) {
-    return deliver(given->own[OWN_OUTPUT].text, write_report, cache, given);
+    static const output_kind page = {"a report", "<!DOCTYPE html>*<title>autotune report</title>*"};
+    static const output_kind data = {"a report's JSON",
+                                     "\\[@(]\n|{\"id\": +([0-9]), \"key\": *, \"state\": *)"};
+    return deliver(given->own[OWN_OUTPUT].text, given->flags[FLAG_JSON].text ? data : page,
+                   write_report, cache, given);
 }
 
 static autotune_status run(const arguments *given) {
@@ -173,9 +205,10 @@ const command report_command = {
     .name = "report",
     .operand = "[ID]",
     .summary = "write the searches as one HTML page",
-    .details = "Writes a page that needs no other file and runs no script. For each entry, or the\n"
-               "one with the ID, it has the search's progress, the finalists, each knob's effect,\n"
-               "where the step's time goes, and the rejections. --json gives the data behind it.",
+    .details =
+        "Writes a page that needs no other file and runs no script. For the last 50 entries,\n"
+        "or the one with the ID, it has the search's progress, the finalists, each knob's\n"
+        "effect, where the step's time goes, and the rejections. --json gives the data of all.",
     .example = "report --model mlp --output report.html",
     .own = {FILTER_FLAGS,
             [OWN_OUTPUT] = {"--output", "FILE", "where to write (default: stdout)", TEXT},

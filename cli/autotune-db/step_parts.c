@@ -3,6 +3,7 @@
 #include "cli/autotune-db/explanation.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 
 #include <string.h>
 
@@ -33,25 +34,47 @@ static json_t *add_traced(json_t *parts, const json_t *profile) {
     return parts;
 }
 
-/* An op's knob is named as its own entry is, but for the number of threads that both entries end
- * or go on with. */
-static bool is_op_of(const json_t *op, const json_t *entry, const char *knob) {
-    const char *signature = json_text_at(op, "signature");
-    size_t length = strlen(knob);
-    if (strncmp(signature, knob, length) != 0 || !json_text_is(op, "state", "done") ||
-        !json_text_is(op, "device", json_text_at(entry, "device")) ||
-        !json_equal(json_object_get(op, "validators"), json_object_get(entry, "validators")))
-        return false;
-    const char *threads = signature + length;
-    const char *shared = strstr(json_text_at(entry, "signature"), threads);
-    return !*threads || (*threads == ' ' && shared && strchr(" ", shared[strlen(threads)]));
+/* An op's knob is named as its own entry is, but for the number of threads. Both entries have that,
+ * the device and the validators in common. */
+static void name_op(const char *name, size_t length, const char *threads, const json_t *entry,
+                    char key[HASH_TEXT_SIZE]) {
+    const json_t *validators = json_object_get(entry, "validators");
+    const char *validator = NULL;
+    json_t *version = NULL;
+    hash sum = {0};
+    hash_bytes(&sum, name, length);
+    hash_bytes(&sum, threads, *threads ? 1 + strcspn(threads + 1, " ") : 0);
+    hash_text(&sum, json_text_at(entry, "device"));
+    json_object_foreach((json_t *)validators, validator, version) {
+        hash_text(&sum, json_text_at(validators, validator));
+    }
+    hash_format(&sum, key);
+}
+
+static const char *threads_in(const char *signature) {
+    const char *threads = strstr(signature, " threads=");
+    return threads ? threads : signature + strlen(signature);
+}
+
+json_t *index_ops(const json_t *entries) {
+    json_t *ops = json_object();
+    for (size_t i = 0; ops && i < json_array_size(entries); i++) {
+        const json_t *op = json_array_get(entries, i);
+        const char *signature = json_text_at(op, "signature");
+        const char *threads = threads_in(signature);
+        char key[HASH_TEXT_SIZE];
+        name_op(signature, (size_t)(threads - signature), threads, op, key);
+        if (json_text_is(op, "state", "done") && (!*threads || !strchr(threads + 1, ' ')))
+            ops = json_put(ops, key, json_integer(json_integer_at(op, "id")));
+    }
+    return ops;
 }
 
 static autotune_status add_op(const cache_view *cache, const json_t *entry, const char *knob,
-                              const json_t *op, json_t **parts) {
+                              int64_t op, json_t **parts) {
     const char *variant = json_text_at(json_object_get(entry, "config"), knob);
     json_t *trials = NULL;
-    TRY(db_list_costs(cache->file, json_integer_at(op, "id"), &trials));
+    TRY(db_list_costs(cache->file, op, &trials));
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
         if (is_timed(trial) && json_text_is(json_object_get(trial, "config"), "variant", variant))
@@ -62,16 +85,15 @@ static autotune_status add_op(const cache_view *cache, const json_t *entry, cons
     return AUTOTUNE_OK;
 }
 
-static autotune_status add_ops(const cache_view *cache, const json_t *entry, const json_t *others,
+static autotune_status add_ops(const cache_view *cache, const json_t *entry, const json_t *ops,
                                json_t **parts) {
     const char *knob = NULL;
     json_t *value = NULL;
     json_object_foreach(json_object_get(entry, "config"), knob, value) {
-        size_t i = json_array_size(others);
-        while (i > 0 && !is_op_of(json_array_get(others, i - 1), entry, knob))
-            i--;
-        if (i > 0)
-            TRY(add_op(cache, entry, knob, json_array_get(others, i - 1), parts));
+        char key[HASH_TEXT_SIZE];
+        name_op(knob, strlen(knob), threads_in(json_text_at(entry, "signature")), entry, key);
+        if (json_object_get(ops, key))
+            TRY(add_op(cache, entry, knob, json_integer_at(ops, key), parts));
     }
     return AUTOTUNE_OK;
 }
@@ -82,7 +104,7 @@ static int longest_first(const json_t *a, const json_t *b) {
 }
 
 autotune_status explain_step(const cache_view *cache, json_t *entry, const json_t *trials,
-                             const json_t *others) {
+                             const json_t *ops) {
     const json_t *profile = NULL;
     for (size_t i = 0; i < json_array_size(trials); i++)
         if (json_text_is(json_array_get(trials, i), "status", "winner"))
@@ -92,7 +114,7 @@ autotune_status explain_step(const cache_view *cache, json_t *entry, const json_
     if (json_array_size(json_object_get(profile, "kernels")))
         parts = add_traced(parts, profile);
     else
-        status = add_ops(cache, entry, others, &parts);
+        status = add_ops(cache, entry, ops, &parts);
     if (status == AUTOTUNE_OK &&
         (!json_sort(parts, longest_first) || json_object_set(entry, "step_parts", parts) != 0))
         status = OUT_OF_MEMORY("the step's parts");

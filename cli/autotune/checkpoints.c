@@ -1,10 +1,11 @@
 #include "cli/autotune/checkpoints.h"
 
 #include "base/log.h"
-#include "formats/draft.h"
+#include "cli/output_file.h"
 #include "model/weights_file.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 static autotune_status try_weights(const char *path, const builtin_model *model, bool *resumable) {
     autotune_model *described = builtin_build(model);
@@ -14,7 +15,7 @@ static autotune_status try_weights(const char *path, const builtin_model *model,
     TRY(status);
     weights_file file;
     status = weights_file_open(&file, path, sealed);
-    *resumable = safetensors_metadata(&file.stored, CHECKPOINT_STATE_KEY);
+    *resumable = status == AUTOTUNE_OK && weights_file_metadata(&file, CHECKPOINT_STATE_KEY);
     autotune_model_free(sealed);
     return weights_file_close(&file, status);
 }
@@ -32,11 +33,20 @@ autotune_status checkpoints_try_loading(const char *path, const builtin_model *m
     return error_raise(&error);
 }
 
-autotune_status checkpoints_try_saving(const char *path) {
-    draft file;
-    autotune_status status = draft_open(&file, path);
-    draft_close(&file);
-    return status == AUTOTUNE_OK ? status : FAIL_WITHIN(status, "cannot save %s", path);
+autotune_status checkpoints_try_saving(const arguments *given, const char *path,
+                                       const builtin_model *model) {
+    struct stat old;
+    bool ours = false;
+    TRY(output_spare_cache(given, path));
+    TRY(output_try(path));
+    if (stat(path, &old) != 0 || old.st_size == 0)
+        return AUTOTUNE_OK;
+    autotune_status status = try_weights(path, model, &ours);
+    return ours ? AUTOTUNE_OK
+                : INVALID("%s is not a checkpoint of %s that autotune wrote, and would be lost; "
+                          "remove it, or name another (%s)",
+                          path, model->name,
+                          status == AUTOTUNE_OK ? "it holds weights alone" : autotune_last_error());
 }
 
 #define NOTE_FIELDS "{sI sI sI sI}"

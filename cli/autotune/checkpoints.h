@@ -3,11 +3,14 @@
 #define CLI_AUTOTUNE_CHECKPOINTS_H
 
 #include "cli/batches.h"
+#include "cli/command.h"
 
 /* Both find what is wrong with a path before a search or a run has been spent. */
 autotune_status checkpoints_try_loading(const char *path, const builtin_model *model,
                                         bool *resumable);
-autotune_status checkpoints_try_saving(const char *path);
+/* Only a checkpoint of ours, of the same model, may be replaced. */
+autotune_status checkpoints_try_saving(const arguments *given, const char *path,
+                                       const builtin_model *model);
 
 /* `steps` counts those of earlier runs too. */
 autotune_status checkpoints_resume(const char *path, autotune_trainer *trainer, batches *stream,

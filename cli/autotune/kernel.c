@@ -47,7 +47,8 @@ static autotune_status report(const arguments *given, const autotune_kernel *ker
         return AUTOTUNE_OK;
     }
     if (given->own[OWN_HEADER].text)
-        TRY(kernel_write_header(given->own[OWN_HEADER].text, autotune_kernel_header(kernel)));
+        TRY(kernel_write_header(given, given->own[OWN_HEADER].text,
+                                autotune_kernel_header(kernel)));
     if (given->own[OWN_FLAGS].text) {
         kernel_print_flags(autotune_kernel_flags(kernel));
         return AUTOTUNE_OK;
@@ -95,7 +96,7 @@ static autotune_status run(const arguments *given) {
     if (given->own[OWN_DRY_RUN].text)
         return kernel_describe_spec(given);
     if (given->own[OWN_HEADER].text && !header_goes_to_stdout(given))
-        TRY(kernel_vet_header_path(given->own[OWN_HEADER].text));
+        TRY(kernel_vet_header_path(given, given->own[OWN_HEADER].text));
     autotune_kernel_options options = {.size = sizeof options,
                                        .device = given->flags[FLAG_DEVICE].text,
                                        .jobs = (size_t)given->own[OWN_JOBS].count};

@@ -12,9 +12,9 @@ autotune_status kernel_describe_spec(const arguments *given);
 /* kernel_output.c */
 
 /* Fails if writing there would destroy a file that we did not write. */
-autotune_status kernel_vet_header_path(const char *path);
+autotune_status kernel_vet_header_path(const arguments *given, const char *path);
 /* Whole or not at all. A file that holds this text already keeps its time, to spare a rebuild. */
-autotune_status kernel_write_header(const char *path, const char *text);
+autotune_status kernel_write_header(const arguments *given, const char *path, const char *text);
 
 /* On one line, quoted for a shell where they need it. */
 void kernel_print_flags(const char *const *flags);

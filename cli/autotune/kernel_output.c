@@ -1,59 +1,28 @@
 /* kernel_output.c - the winner, on its way into the user's build. */
 #include "cli/autotune/kernel.h"
 
-#include "base/text.h"
 #include "cli/output.h"
+#include "cli/output_file.h"
 #include "formats/text_file.h"
 
-#include <errno.h>
-#include <libgen.h>
-#include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define FILE_ERROR(path) FAIL(AUTOTUNE_ERROR_IO, "%s: %s", path, strerror(errno))
+static const output_kind header = {"a header", "/\\* " USER_HEADER_MARK "*"};
 
-autotune_status kernel_vet_header_path(const char *path) {
-    char start[sizeof USER_HEADER_MARK];
-    char folder[PATH_MAX];
-    struct stat found;
-    snprintf(folder, sizeof folder, "%s", path);
-    if (stat(path, &found) != 0)
-        return errno == ENOENT && access(dirname(folder), W_OK) == 0 ? AUTOTUNE_OK
-                                                                     : FILE_ERROR(path);
-    if (!S_ISREG(found.st_mode))
-        return INVALID("%s is not an ordinary file; for stdout, give --header -", path);
-    if (found.st_size == 0 ||
-        (text_read_line(path, start, sizeof start) && strcmp(start, USER_HEADER_MARK) == 0))
-        return AUTOTUNE_OK;
-    return INVALID("%s is not a header that autotune wrote; remove it, or name another", path);
+autotune_status kernel_vet_header_path(const arguments *given, const char *path) {
+    return output_vet(given, path, header);
 }
 
 static bool holds(const char *path, const char *text) {
     char *present = NULL;
-    bool same = text_file_read(path, "C", &present) == AUTOTUNE_OK && strcmp(present, text) == 0;
+    bool same = text_file_read(path, "C", TEXT_FILE_USUAL_MIB, &present) == AUTOTUNE_OK &&
+                strcmp(present, text) == 0;
     free(present);
     return same;
 }
 
-autotune_status kernel_write_header(const char *path, const char *text) {
-    char real[PATH_MAX]; /* so that a link stays one */
-    char draft[PATH_MAX + 32];
-    TRY(kernel_vet_header_path(path));
-    if (holds(path, text))
-        return AUTOTUNE_OK;
-    const char *target = realpath(path, real) ? real : path;
-    snprintf(draft, sizeof draft, "%s.%ld.tmp", target, (long)getpid());
-    FILE *file = fopen(draft, "wxe");
-    if (!file)
-        return FILE_ERROR(path);
-    bool written = fputs(text, file) >= 0;
-    if (fclose(file) == 0 && written && rename(draft, target) == 0)
-        return AUTOTUNE_OK;
-    autotune_status status = FILE_ERROR(path);
-    unlink(draft);
-    return status;
+autotune_status kernel_write_header(const arguments *given, const char *path, const char *text) {
+    return holds(path, text) ? AUTOTUNE_OK : output_write(given, path, header, text, strlen(text));
 }
 
 static void print_word(const char *word) {

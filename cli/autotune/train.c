@@ -1,5 +1,6 @@
 /* train.c - autotune train */
 #include "cli/autotune/checkpoints.h"
+#include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/workbench.h"
@@ -8,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "profiler/statistics.h"
 
@@ -36,9 +38,17 @@ static autotune_status save_if_due(workbench *bench, const outcome *result, size
     const flag_value *own = bench->given->own;
     size_t total = result->earlier_steps + taken;
     size_t period = (size_t)own[OWN_SAVE_EVERY].count;
-    if (!own[OWN_SAVE].text || (taken < result->steps && (!period || total % period != 0)))
+    bool due = taken == result->steps || (period && total % period == 0);
+    if (!own[OWN_SAVE].text || !(due || interrupt_is_pending()))
         return AUTOTUNE_OK;
-    return checkpoints_save(own[OWN_SAVE].text, bench->trainer, &bench->batches, total);
+    TRY(checkpoints_save(own[OWN_SAVE].text, bench->trainer, &bench->batches, total));
+    if (interrupt_is_pending()) {
+        progress_clear();
+        log_line(LOG_INFO, "interrupted after step %zu; --load %s goes on from there", total,
+                 own[OWN_SAVE].text);
+        interrupt_release();
+    }
+    return AUTOTUNE_OK;
 }
 
 /* `times` keeps the latest steps' times. */
@@ -152,10 +162,15 @@ static autotune_status train(workbench *bench) {
     outcome result = {.steps = step_count(bench)};
     TRY(take_up(bench, &result.earlier_steps));
     double *times = calloc(MOST_TIMES, sizeof *times);
+    bool saves = bench->given->own[OWN_SAVE].text;
+    if (saves)
+        interrupt_hold();
     autotune_status status =
         times ? take_steps(bench, &result, times) : OUT_OF_MEMORY("step times");
     free(times);
-    TRY(status);
+    TRY(status); /* a failure is told, even if a signal has come */
+    if (saves)
+        interrupt_release();
     TRY(test(bench, &result));
     TRY(hash_weights(bench->trainer, result.weights_hash));
     return report(bench, &result);
@@ -181,7 +196,7 @@ static autotune_status run(const arguments *given) {
     if (given->own[OWN_LOAD].text)
         TRY(checkpoints_try_loading(given->own[OWN_LOAD].text, model, &resumable));
     if (given->own[OWN_SAVE].text)
-        TRY(checkpoints_try_saving(given->own[OWN_SAVE].text));
+        TRY(checkpoints_try_saving(given, given->own[OWN_SAVE].text, model));
     return workbench_run(given, train);
 }
 
@@ -204,7 +219,8 @@ const command train_command = {
                                    "of AdamW (default: the checkpoint's, or 0.001)", TEXT},
             [OWN_LOAD] = {"--load", "PATH",
                           "resume a checkpoint, or start from safetensors weights", TEXT},
-            [OWN_SAVE] = {"--save", "FILE", "write a checkpoint after the last step", TEXT},
+            [OWN_SAVE] = {"--save", "FILE", "write a checkpoint after the last step, or on Ctrl-C",
+                          TEXT},
             [OWN_SAVE_EVERY] = {"--save-every", "N", "and after every N steps", COUNT, 1,
                                 INT32_MAX}},
     .run = run,
