@@ -80,11 +80,14 @@ def main() -> None:
     parser.add_argument("--entries", type=int, nargs=2, default=[10_000, 100_000])
     args = parser.parse_args()
     few, many = (measure(args.build.resolve() / "bin/autotune-db", n) for n in args.entries)
-    print(f"\n| Command | {args.entries[0]:,} entries | {args.entries[1]:,} | Ratio | Peak memory |")
+    print("\n| Command | {:,} entries | {:,} | Ratio | Peak memory |".format(*args.entries))
     print("| --- | --- | --- | --- | --- |")
-    for (command, _), (small, _), (large, peak) in zip(COMMANDS, few, many):
+    for i, (command, _) in enumerate(COMMANDS):
         name = command.split(" --output")[0]
-        print(f"| `{name}` | {small:.2f} s | {large:.1f} s | {large / small:.1f} | {peak:,.0f} MiB |")
+        (small, _), (large, peak) = few[i], many[i]
+        print(
+            f"| `{name}` | {small:.2f} s | {large:.1f} s | {large / small:.1f} | {peak:.0f} MiB |"
+        )
 
 
 if __name__ == "__main__":

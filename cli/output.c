@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/progress.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -17,6 +18,7 @@ autotune_status write_json(FILE *out, const json_t *value) {
 }
 
 autotune_status print_json(const json_t *value) {
+    progress_clear();
     return write_json(stdout, value);
 }
 
@@ -33,6 +35,7 @@ void print_field(const char *label, const char *format, ...) {
     vsnprintf(value, sizeof value, format, arguments);
     va_end(arguments);
     text_make_printable(value);
+    progress_clear();
     printf("%-12s %s\n", label, value);
 }
 
@@ -133,6 +136,7 @@ static const char *cell_at(const table *self, size_t index, size_t columns) {
 
 static void print_table(const table *self, size_t columns) {
     size_t widths[MOST_COLUMNS] = {0};
+    progress_clear();
     for (size_t i = 0; i < columns + self->cell_count; i++)
         widths[i % columns] = size_max(widths[i % columns], characters(cell_at(self, i, columns)));
     for (size_t i = 0; i < columns + self->cell_count; i++) {

@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LINES = 2000000, MOST_CELLS = 65536 };
+/* A row without a header costs its reader far more memory than a row of a table. */
+enum { MOST_LINES = 20000000, MOST_HEADLESS_LINES = 2000000, MOST_CELLS = 65536 };
 
 static bool ends_line(const char *at) {
     return *at == '\n' || (*at == '\r' && at[1] != '\n');
@@ -64,19 +65,19 @@ static char separator_near(const char *line, const char *word) {
     return '\0';
 }
 
-static autotune_status start(csv_reader *self, const char *path, char *text) {
+static autotune_status start(csv_reader *self, const char *path, char *text, size_t most_lines) {
     *self = (csv_reader){.path = path, .text = text, .next = text, .next_line = 1};
     size_t lines = 0;
     for (const char *at = text; (at = strpbrk(at, "\r\n")); at++)
-        if (ends_line(at) && ++lines > MOST_LINES)
-            return INVALID("%s: a CSV file may have at most %d lines", path, MOST_LINES);
+        if (ends_line(at) && ++lines > most_lines)
+            return INVALID("%s: a CSV file may have at most %zu lines", path, most_lines);
     return text[strspn(text, " \t\r\n")] ? AUTOTUNE_OK : INVALID("%s: the file is empty", path);
 }
 
 autotune_status csv_open(csv_reader *self, const char *path, const char *heading) {
     *self = (csv_reader){0};
     TRY(text_file_read(path, "CSV", TEXT_FILE_USUAL_MIB, &self->text));
-    TRY(start(self, path, self->text));
+    TRY(start(self, path, self->text, MOST_LINES));
     for (; *self->next; skip_line(self)) {
         self->separator = separator_beside(self->next, heading);
         if (self->separator && !is_comment(self->next))
@@ -87,7 +88,7 @@ autotune_status csv_open(csv_reader *self, const char *path, const char *heading
 
 autotune_status csv_open_headless(csv_reader *self, const char *path, char *text,
                                   const char *const *words) {
-    TRY(start(self, path, text));
+    TRY(start(self, path, text, MOST_HEADLESS_LINES));
     self->one_line_rows = true;
     for (; *self->next; skip_line(self)) {
         for (const char *const *word = words; *word && !is_comment(self->next); word++) {

@@ -72,7 +72,7 @@ autotune_status json_file_parse(const char *name, const char *text, json_t **roo
 autotune_status json_file_read(const char *path, json_t **root) {
     char *text = NULL;
     *root = NULL;
-    TRY(text_file_read(path, "JSON", JSON_FILE_MIB, &text));
+    TRY(text_file_read(path, "JSON", TEXT_FILE_USUAL_MIB, &text));
     autotune_status status = json_check_limits(text, JSON_FILE_VALUES);
     status =
         status == AUTOTUNE_OK ? json_file_parse(path, text, root) : FAIL_WITHIN(status, "%s", path);

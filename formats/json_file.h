@@ -8,8 +8,8 @@
 #include <autotune.h>
 #include <stdbool.h>
 
-/* The limits of a file that describes something, as against one that holds measurements. */
-enum { JSON_FILE_MIB = 64, JSON_FILE_VALUES = 2000000 };
+/* The limit of a file that describes something, as against one that holds measurements. */
+enum { JSON_FILE_VALUES = 2000000 };
 
 /* An object or an array, which the caller releases; NULL on failure. Errors name the file, the line
  * and the cause. */

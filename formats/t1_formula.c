@@ -196,8 +196,23 @@ static autotune_status parse(translation self, const char *formula, expression *
     return blame(bind_names(&self, parsed), formula);
 }
 
+static bool quotes_a_number(const char *formula) {
+    char text[64];
+    for (token at; lexer_read(formula, &at) == AUTOTUNE_OK && at.kind != TOKEN_END;
+         formula = at.start + at.length) {
+        if (at.kind != TOKEN_STRING)
+            continue;
+        snprintf(text, sizeof text, "%.*s", (int)at.length - 2, at.start + 1);
+        if (value_of_knob(text).kind != VALUE_TEXT)
+            return true;
+    }
+    return false;
+}
+
+/* Kernel Tuner pastes a knob's text into a launch's formula, where '64' is then a number. It stays
+ * text only in a formula that would compare it with such text. */
 autotune_status t1_parse_over_knobs(const t1_spec *self, const char *formula, expression *parsed) {
-    return parse((translation){self, ""}, formula, parsed);
+    return parse((translation){self, "", .keeps_text = quotes_a_number(formula)}, formula, parsed);
 }
 
 autotune_status t1_parse_over(const t1_spec *self, const char *formula, const char *variable,

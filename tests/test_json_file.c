@@ -1,6 +1,7 @@
 /* JSON files as people save them. */
 #include "base/array.h"
 #include "formats/json_file.h"
+#include "formats/text_file.h"
 #include "tests/support/sandbox.h"
 
 #include <unistd.h>
@@ -59,8 +60,8 @@ Test(json_file, what_is_no_text_file_is_refused) {
     EXPECT_ERROR(json_file_read(".", &root), AUTOTUNE_ERROR_IO, "Is a directory");
     WRITE("{}\0{}");
     EXPECT_INVALID(json_file_read("in.json", &root), "not a text file");
-    cr_assert_eq(truncate("in.json", (off_t)JSON_FILE_MIB << 20), 0);
-    EXPECT_INVALID(json_file_read("in.json", &root), "smaller than 64 MiB");
+    cr_assert_eq(truncate("in.json", (off_t)TEXT_FILE_USUAL_MIB << 20), 0);
+    EXPECT_INVALID(json_file_read("in.json", &root), "smaller than 256 MiB");
 }
 
 Test(json_file, a_key_matches_in_any_case_but_the_exact_one_wins) {

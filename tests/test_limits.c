@@ -63,14 +63,14 @@ Test(limits, of_size) {
     write_text("in", "{\"results\": [");
     cr_assert_eq(truncate("in", 1 << 30), 0);
     expect_refused(IMPORT, "in: a JSON or CSV file must be smaller than 1024 MiB");
-    expect_refused(SPEC, "in: a JSON file must be smaller than 64 MiB");
+    expect_refused(SPEC, "in: a JSON file must be smaller than 256 MiB");
     write_file("in", "\x01\xE1\xF5\x05\0\0\0\0{}", 10);
     expect_refused(LOAD "in", "its header has 100000001 bytes; the limit is 100000000");
 }
 
 Test(limits, of_size_once_unpacked) {
     write_packed("in", "[", "                ", 1 << 16);
-    expect_refused(SPEC, "smaller than 64 MiB, unpacked");
+    expect_refused(SPEC, "smaller than 256 MiB, unpacked");
     expect_refused("autotune gemm in", "smaller than 256 MiB, unpacked");
     expect_refused("autotune train gpt-tiny --data in", "smaller than 256 MiB, unpacked");
     expect_refused(IMPORT, "smaller than 1024 MiB, unpacked");
@@ -95,8 +95,19 @@ Test(limits, of_count) {
     expect_refused(SPEC, "more values than the limit of 2000000");
     write_header("[],", 1000001);
     expect_refused(LOAD "in", "more values than the limit of 2000000");
+    json_t *spec = keep_json(json_pack("{s{} s{ss ss ss s[]}}", "ConfigurationSpace",
+                                       "KernelSpecification", "Language", "C", "KernelName", "f",
+                                       "KernelFile", "f.c", "CompilerOptions"));
+    json_t *options =
+        json_object_get(json_object_get(spec, "KernelSpecification"), "CompilerOptions");
+    for (size_t i = 0; i <= 4096; i++)
+        json_array_append_new(options, json_string("-g"));
+    cr_assert_eq(json_dump_file(spec, "in", 0), 0);
+    expect_refused(SPEC, "CompilerOptions has more than 4096 items");
     write_packed("in", "Validator,A,1\n", "a\n", 4);
     expect_refused(IMPORT, "in: a CSV file may have at most 2000000 lines");
+    write_packed("in", "a,time_ms\n", "\n\n\n\n\n\n\n\n", 20);
+    expect_refused("autotune replay in", "in: a CSV file may have at most 20000000 lines");
     write_packed("in", "a,time_ms\n", "1,", 1);
     expect_refused("autotune replay in", "in: line 2: a row may have at most 65536 cells");
 }

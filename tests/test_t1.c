@@ -198,6 +198,16 @@ Test(t1, a_grid_is_given_in_blocks_in_threads_or_by_division) {
                    "the block has 2048 threads");
 }
 
+Test(t1, a_launch_may_take_a_knob_of_text_as_a_number_or_compare_it_as_text) {
+    unsigned shape[T1_SHAPE_SIZE];
+    write_spec("`TuningParameters`: [{`Name`: `K`, " WORDS "}]",
+               IN_CUDA ", `LocalSize`: {`X`: `1 if K == 'auto' else K`, `Y`: `3 if K == '8' else "
+                       "1`}, `GlobalSize`: {}");
+    EXPECT_OK(read_spec());
+    EXPECT_OK(t1_shape(&spec, keep_json(json_pack("{ss}", "K", "8")), shape));
+    cr_expect(shape[T1_BLOCK] == 8 && shape[T1_BLOCK + 1] == 3);
+}
+
 static void expect_data(const char *members, const double expected[3]) {
     double room[3];
     write_spec(ONE_KNOB, VECTOR("`Size`: `max(N) - min(N) - 5`, %s"), members);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "cli/autotune-db/comparison.h"
 #include "cli/output.h"
-#include "cli/progress.h"
 
 #include <math.h>
 #include <string.h>
@@ -158,7 +157,6 @@ static autotune_status show(const cache_view *cache, const arguments *given) {
     json_t *measurements = NULL;
     json_t *workloads = NULL;
     TRY(select_records(cache, given, db_list_measurements, &measurements));
-    progress_clear();
     autotune_status status = given->operand ? compare_labels(measurements, given->operands,
                                                              given->operand_count, &workloads)
                                             : show_labels(given, measurements);

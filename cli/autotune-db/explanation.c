@@ -34,7 +34,6 @@ autotune_status explain_entries(const cache_view *cache, json_t *entries, bool k
         progress_of_records("explaining entries", i, json_array_size(entries));
         status = explain(cache, json_array_get(entries, i), ops, keep_trials);
     }
-    progress_clear();
     json_decref(ops);
     return status;
 }

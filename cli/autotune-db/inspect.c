@@ -7,7 +7,6 @@
 #include "cli/autotune-db/explanation.h"
 #include "cli/autotune-db/staleness.h"
 #include "cli/output.h"
-#include "cli/progress.h"
 
 #include <math.h>
 
@@ -116,7 +115,6 @@ static autotune_status show_list(const cache_view *cache, const arguments *given
     TRY(select_records(cache, given, entries ? db_list_entries : other, &rows));
     size_t hidden = entries && !given->own[OWN_ALL].text ? keep_answers(rows) : 0;
     autotune_status status = entries ? mark_stale(cache, rows) : AUTOTUNE_OK;
-    progress_clear();
     if (status == AUTOTUNE_OK && given->flags[FLAG_JSON].text)
         status = print_json(rows);
     else if (status == AUTOTUNE_OK && json_array_size(rows))

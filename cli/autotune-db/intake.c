@@ -48,7 +48,6 @@ static void print_file(const json_t *summary) {
 
 static autotune_status print_outcome(const arguments *given, const char *path, json_t *files,
                                      db_changes changes) {
-    progress_clear();
     if (given->flags[FLAG_JSON].text)
         return print_new_json(json_pack("{so sO sI sI sI}", "db", json_from_text(path), "files",
                                         files, "added", (json_int_t)changes.added, "replaced",

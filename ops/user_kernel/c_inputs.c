@@ -11,16 +11,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Where a program ran, and what it may have named that is ours. */
+typedef struct listing {
+    json_t *inputs;
+    const char *folder;
+    const workroom *room;
+} listing;
+
+static listing of_compiler(const build_order *order, const workroom *room) {
+    return (listing){order->inputs, order->source->spec->folder, room};
+}
+
 /* Words that name no file, such as a rule's target, come to nothing. */
-static autotune_status add(const build_order *order, const workroom *room, const char *name,
-                           size_t length) {
-    return text_starts_with(name, room->folder)
-               ? AUTOTUNE_OK
-               : inputs_add(order->inputs, order->source->spec->folder, name, length);
+static autotune_status add(listing to, const char *name, size_t length) {
+    return text_starts_with(name, to.room->folder) ? AUTOTUNE_OK
+                                                   : inputs_add(to.inputs, to.folder, name, length);
 }
 
 /* Names part at white space, and make's escapes stand for a space, '#' or '$' within one. */
-static autotune_status add_words(const build_order *order, const workroom *room, const char *text) {
+static autotune_status add_words(listing to, const char *text) {
     char name[PATH_MAX];
     while (*(text += strspn(text, " \t\r\n"))) {
         size_t length = 0;
@@ -31,17 +40,17 @@ static autotune_status add_words(const build_order *order, const workroom *room,
             length += length + 1 < sizeof name;
         }
         name[length] = '\0';
-        TRY(add(order, room, name, length));
+        TRY(add(to, name, length));
     }
     return AUTOTUNE_OK;
 }
 
 /* A name a line, with no escapes. Of ldd's "NAME => PATH (ADDRESS)" it takes the path. */
-static autotune_status add_lines(const build_order *order, const workroom *room, char *text) {
+static autotune_status add_lines(listing to, char *text) {
     for (char *line = NULL; (line = strsep(&text, "\n"));) {
         line = strstr(line, " => ") ? strstr(line, " => ") + strlen(" => ") : text_trim(line);
         const char *end = strstr(line, " (0x") ? strstr(line, " (0x") : strstr(line, " \\");
-        TRY(add(order, room, line, end ? (size_t)(end - line) : strlen(line)));
+        TRY(add(to, line, end ? (size_t)(end - line) : strlen(line)));
     }
     return AUTOTUNE_OK;
 }
@@ -52,9 +61,9 @@ autotune_status c_inputs_read_rule(const build_order *order, const workroom *roo
     if (access(room->rule, F_OK) != 0)
         return AUTOTUNE_OK;
     TRY(text_file_read(room->rule, "dependency", TEXT_FILE_USUAL_MIB, &text));
-    autotune_status status = add_words(order, room, text);
+    autotune_status status = add_words(of_compiler(order, room), text);
     if (status == AUTOTUNE_OK)
-        status = add_lines(order, room, text);
+        status = add_lines(of_compiler(order, room), text);
     free(text);
     return status;
 }
@@ -97,7 +106,7 @@ static autotune_status link_nothing(const build_order *order, const workroom *ro
     if (status == AUTOTUNE_OK)
         status = list_folders(order, log, folders);
     if (status == AUTOTUNE_OK)
-        status = add_lines(order, room, log);
+        status = add_lines(of_compiler(order, room), log);
     free(log);
     return status;
 }
@@ -108,7 +117,8 @@ static autotune_status add_loaded(const build_order *order, const workroom *room
     char *log = NULL;
     autotune_status status = subprocess_run((const char *[]){"ldd", room->object, NULL}, NULL,
                                             order->timeout_seconds, &log);
-    status = status == AUTOTUNE_OK ? add_lines(order, room, log) : AUTOTUNE_OK;
+    status =
+        status == AUTOTUNE_OK ? add_lines((listing){order->inputs, ".", room}, log) : AUTOTUNE_OK;
     free(log);
     return status;
 }

@@ -71,6 +71,35 @@ Test(real_user_kernel, templates_headers_and_nvcc_options_work) {
     EXPECT_OK(compile_text("f", "-arch=sm_90a", PLAIN, &name));
 }
 
+static uint64_t fingerprint(size_t *file_count) {
+    t1_spec spec;
+    cuda_context gpu = {.capability = 90};
+    variant_set set = {&cuda_toolchain, {.context = &gpu}};
+    EXPECT_OK(t1_read(&spec, SPEC_FILE));
+    EXPECT_OK(variants_read_source(&set, &spec, &spec.kernel));
+    EXPECT_OK(variants_fingerprint(&set, keep_json(json_pack("{ss}", "N", "4"))));
+    uint64_t sum = set.inputs.sum.low;
+    *file_count = json_object_size(set.inputs.files);
+    variants_close(&set);
+    t1_free(&spec);
+    return sum;
+}
+
+Test(real_user_kernel, the_toolkits_headers_count_and_so_does_one_that_a_macro_names) {
+    const char *name = "";
+    size_t file_count = 0;
+    EXPECT_OK(compile_text("f", "", "#include <cuda_fp16.h>\n" PLAIN, &name));
+    fingerprint(&file_count);
+    cr_expect_gt(file_count, 1);
+    write_format("f.cu", "#define PART \"part.h\"\n#include PART\n"
+                         "__global__ void f(short *y, float x) { *y = x + SHIFT; }");
+    write_format("part.h", "#define SHIFT 1\n");
+    uint64_t before = fingerprint(&file_count);
+    cr_expect_eq(fingerprint(&file_count), before);
+    write_format("part.h", "#define SHIFT 2\n");
+    cr_expect_neq(fingerprint(&file_count), before);
+}
+
 Test(real_user_kernel, faults_are_told_with_their_line) {
     static const char *const cases[][3] = {
         {"", "\n\nint x = nonsense;\n" PLAIN, "f.cu(3): error"},
