@@ -16,6 +16,9 @@ typedef struct output_kind {
     const char *opening; /* how each starts, as a pattern of fnmatch() with FNM_EXTMATCH */
 } output_kind;
 
+/* Both programs write these. */
+#define HEADER_OPENING "/\\* Written by autotune*"
+
 /* Finds what is wrong with a path before any work is spent on it. */
 autotune_status output_vet(const arguments *given, const char *path, output_kind kind);
 /* Vets it again, since the work may have taken long. */

@@ -256,7 +256,7 @@ Test(db_exchange, output_spares_what_only_starts_like_its_own) {
         {"report --json", "[{\"id\": 1, \"key\": \"of mine\"}]"},
         {"export", "{"},
         {"export --format csv", "id,created,state,signed_by\n"},
-        {"export --format header", "/* Written by autotune for the kernel f. */\n"},
+        {"export --format header", "/* Written by autotools. */\n"},
         {"export --validators mine", "Validator,PT_VERSION,2.14.0\n"}};
     plant_entry(NULL, "gemm fp32 nn m=8 n=8 k=8 lda=8 ldb=8 ldc=8");
     run_sql(CACHE_FILE, "UPDATE entries SET config = '{\"variant\":\"default\"}'");

@@ -167,7 +167,7 @@ static const export_format formats[] = {
      {"a CSV export",
       "@(id,created,state,signature,device,ranks|number,status,started_s,step_ms,peak_bytes),*"}},
     {"tunableop", "", export_tunableop, {"a file of TunableOp's results", "Validator,*"}},
-    {"header", ".h", export_header, {"a header", "/\\* Written by autotune-db export: *"}}};
+    {"header", ".h", export_header, {"a header", HEADER_OPENING}}};
 
 /* NULL for an unknown name. */
 static const export_format *chosen_format(const arguments *given) {

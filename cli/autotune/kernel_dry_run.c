@@ -39,11 +39,12 @@ static json_t *survey_to_json(const survey *self) {
     json_t *listed = json_array();
     for (size_t k = 0; k < spec->knob_count; k++)
         knobs = json_put(knobs, spec->knobs[k].name, json_incref(spec->knobs[k].values));
-    for (const t1_argument *each = spec->arguments; each < spec->arguments + spec->argument_count;
-         each++)
+    for (size_t i = 0; i < spec->argument_count; i++) {
+        const t1_argument *each = &spec->arguments[i];
         listed = json_push(listed,
                            json_pack("{ss ss sI sb}", "name", each->name, "type", each->type->name,
                                      "count", (json_int_t)each->count, "written", each->written));
+    }
     return json_pack("{ss ss so sO sO so so so}", "kernel", spec->kernel.name, "language",
                      t1_language_names[spec->language], "knobs", knobs, "conditions",
                      spec->conditions, "default", self->usual, "configurations",

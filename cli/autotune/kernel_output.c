@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-static const output_kind header = {"a header", "/\\* " USER_HEADER_MARK "*"};
+static const output_kind header = {"a header", HEADER_OPENING};
 
 autotune_status kernel_vet_header_path(const arguments *given, const char *path) {
     return output_vet(given, path, header);

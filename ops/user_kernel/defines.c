@@ -19,7 +19,7 @@ static bool add_defines(variant *self, FILE *header) {
     const t1_spec *spec = source->spec;
     const unsigned *block = &self->shape[T1_BLOCK];
     const unsigned *grid = &self->shape[T1_GRID];
-    fprintf(header, "/* " USER_HEADER_MARK "%s. */\n", spec->kernel.name);
+    fprintf(header, USER_HEADER_MARK " for the kernel %s. */\n", spec->kernel.name);
     if (block[0] && self->failure.status == AUTOTUNE_OK)
         fprintf(header,
                 "/* Launch it as <<<dim3(%u, %u, %u), dim3(%u, %u, %u), %u>>> at the spec's size. "

@@ -6,8 +6,8 @@
 
 #include <autotune/kernel.h>
 
-/* How the comment that opens each of our headers starts. */
-#define USER_HEADER_MARK "Written by autotune for the kernel "
+/* How each header that we write starts. */
+#define USER_HEADER_MARK "/* Written by autotune"
 
 struct autotune_kernel {
     t1_spec spec;
