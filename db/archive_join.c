@@ -128,6 +128,10 @@ static autotune_status contest(joining *join, const json_t *entry, const json_t 
         json_t *rival = json_array_get(rivals, i);
         int64_t id = json_integer_at(rival, "id");
         TRY(archive_fill_entry(self, rival));
+        if (json_equal(entry, rival)) { /* as most are when a merge is repeated; digests are slow */
+            changes->unchanged++;
+            return AUTOTUNE_OK;
+        }
         TRY(digest_of(entry, ours));
         TRY(digest_of(rival, theirs));
         int order = compare_answers(entry, rival);

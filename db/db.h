@@ -60,6 +60,8 @@ autotune_status db_list_family(db *self, const json_t *entry, json_t **relatives
 autotune_status db_list_costs(db *self, int64_t id, json_t **trials);
 autotune_status db_get_entry(db *self, int64_t id, json_t **entry);
 autotune_status db_list_entries(db *self, json_t **entries);
+/* The id, key, date, signature, device and validators of every finished entry. */
+autotune_status db_list_answers(db *self, json_t **entries);
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials);
 /* Those that no later search has answered. */
 autotune_status db_list_misses(db *self, json_t **misses);

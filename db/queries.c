@@ -64,6 +64,13 @@ autotune_status db_list_entries(db *self, json_t **entries) {
     return sql_run(self, ENTRY_WITH_TRIAL_COUNT "ORDER BY id", json_null(), entries);
 }
 
+autotune_status db_list_answers(db *self, json_t **entries) {
+    return sql_run(self,
+                   "SELECT id, key, created, signature, device, validators FROM entries "
+                   "WHERE state = 'done' ORDER BY id",
+                   json_null(), entries);
+}
+
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials) {
     return sql_run(self,
                    "SELECT number, config, status, reason, inherited, started_s, step_ms, "

@@ -26,7 +26,7 @@ autotune_status explain_entries(const cache_view *cache, json_t *entries, bool k
     json_t *all = NULL;
     if (json_array_size(entries) == 0)
         return AUTOTUNE_OK;
-    TRY(db_list_entries(cache->file, &all));
+    TRY(db_list_answers(cache->file, &all));
     json_t *ops = index_ops(all);
     json_decref(all);
     autotune_status status = ops ? AUTOTUNE_OK : OUT_OF_MEMORY("the entries");

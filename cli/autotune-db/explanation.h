@@ -20,7 +20,7 @@ const char *doubt_about_contributions(const json_t *entry);
 /* What is left of the entry's speedup once all of those are divided out. */
 double unexplained_speedup(const json_t *entry);
 
-/* step_parts.c: arranges all of a cache's entries for explain_step(); NULL without memory. */
+/* step_parts.c: arranges a cache's finished entries for explain_step(); NULL without memory. */
 json_t *index_ops(const json_t *entries);
 /* Gives an entry `step_parts`. */
 autotune_status explain_step(const cache_view *cache, json_t *entry, const json_t *trials,

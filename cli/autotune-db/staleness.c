@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/autotune-db/selection.h"
 #include "kernels/backend.h"
 
 #include <string.h>
@@ -19,13 +18,13 @@ typedef struct knowledge {
 
 static autotune_status find_newest(const cache_view *cache, json_t *newest) {
     json_t *all = NULL;
-    TRY(db_list_entries(cache->file, &all));
+    TRY(db_list_answers(cache->file, &all));
     autotune_status status = AUTOTUNE_OK;
     for (size_t i = 0; i < json_array_size(all) && status == AUTOTUNE_OK; i++) {
         json_t *entry = json_array_get(all, i);
         const char *key = json_text_at(entry, "key");
         const char *to_beat = json_text_at(json_object_get(newest, key), "created");
-        if (is_finished(entry) && strcmp(json_text_at(entry, "created"), to_beat) >= 0 &&
+        if (strcmp(json_text_at(entry, "created"), to_beat) >= 0 &&
             json_object_set(newest, key, entry) != 0)
             status = OUT_OF_MEMORY("the entries");
     }

@@ -64,7 +64,7 @@ json_t *index_ops(const json_t *entries) {
         const char *threads = threads_in(signature);
         char key[HASH_TEXT_SIZE];
         name_op(signature, (size_t)(threads - signature), threads, op, key);
-        if (json_text_is(op, "state", "done") && (!*threads || !strchr(threads + 1, ' ')))
+        if (!*threads || !strchr(threads + 1, ' '))
             ops = json_put(ops, key, json_integer(json_integer_at(op, "id")));
     }
     return ops;
