@@ -33,6 +33,10 @@ autotune_status db_open_scratch(db **opened);
 void db_close(db *self);
 bool db_is_writable(db *self);
 
+/* Has it tell how far its long walks have come. `total` is 0 if unknown. `self` may be NULL. */
+typedef void db_watcher(const char *activity, size_t done, size_t total);
+void db_watch(db *self, db_watcher *watcher);
+
 /* Whether a file starts as any SQLite database does. */
 bool db_is_sqlite(const char *path);
 /* Whether a file that db_open() refused is damaged, and not just locked, newer or another's. */
@@ -56,6 +60,8 @@ autotune_status db_list_family(db *self, const json_t *entry, json_t **relatives
 autotune_status db_list_costs(db *self, int64_t id, json_t **trials);
 autotune_status db_get_entry(db *self, int64_t id, json_t **entry);
 autotune_status db_list_entries(db *self, json_t **entries);
+/* The id, key, date, signature, device and validators of every finished entry. */
+autotune_status db_list_answers(db *self, json_t **entries);
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials);
 /* The candidates that were wrong, unproven or too large, or that failed; the fastest first. */
 autotune_status db_list_rejected(db *self, int64_t id, json_t **trials);

@@ -70,6 +70,13 @@ autotune_status db_list_entries(db *self, json_t **entries) {
     return sql_run(self, ENTRY_WITH_TRIAL_COUNT "ORDER BY id", json_null(), entries);
 }
 
+autotune_status db_list_answers(db *self, json_t **entries) {
+    return sql_run(self,
+                   "SELECT id, key, created, signature, device, validators FROM entries "
+                   "WHERE state = 'done' ORDER BY id",
+                   json_null(), entries);
+}
+
 autotune_status db_list_trials(db *self, int64_t id, json_t **trials) {
     return sql_run(self, TRIALS_OF_ENTRY "ORDER BY number", with_id(NULL, id), trials);
 }
@@ -208,8 +215,10 @@ autotune_status db_remove(db *self, const char *table, const json_t *rows) {
     snprintf(sql, sizeof sql, "DELETE FROM %s WHERE %s = :%s", table, column, column);
     TRY(sql_begin(self));
     autotune_status status = AUTOTUNE_OK;
-    for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++)
+    for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++) {
+        sql_tell(self, "removing records", i, json_array_size(rows));
         status = sql_run(self, sql, json_incref(json_array_get(rows, i)), NULL);
+    }
     return sql_end(self, status);
 }
 

@@ -60,7 +60,7 @@ Test(json_file, what_is_no_text_file_is_refused) {
     EXPECT_ERROR(json_file_read(".", &root), AUTOTUNE_ERROR_IO, "Is a directory");
     WRITE("{}\0{}");
     EXPECT_INVALID(json_file_read("in.json", &root), "not a text file");
-    cr_assert_eq(truncate("in.json", (off_t)TEXT_FILE_LIMIT_MIB << 20), 0);
+    cr_assert_eq(truncate("in.json", (off_t)TEXT_FILE_USUAL_MIB << 20), 0);
     EXPECT_INVALID(json_file_read("in.json", &root), "smaller than 256 MiB");
 }
 

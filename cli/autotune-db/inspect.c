@@ -184,7 +184,9 @@ static autotune_status show_entry(const cache_view *cache, const arguments *give
     json_t *entries = NULL;
     TRY(select_entries(cache, given, &entries));
     const json_t *entry = json_array_get(entries, 0);
-    autotune_status status = explain_entries(cache, entries, false);
+    autotune_status status = mark_stale(cache, entries);
+    if (status == AUTOTUNE_OK)
+        status = explain_entries(cache, entries, false);
     if (status == AUTOTUNE_OK)
         status = given->flags[FLAG_JSON].text ? print_json(entry) : print_explained(entry);
     json_decref(entries);
