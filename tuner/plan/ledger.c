@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/plain_locale.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -90,7 +91,9 @@ void trial_conclude(trial *self, trial_status status, const char *format, ...) {
     char reason[ERROR_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
+    locale_t earlier = plain_locale_enter(); /* the reason goes into the cache */
     vsnprintf(reason, sizeof reason, format, arguments);
+    plain_locale_leave(earlier);
     va_end(arguments);
     json_decref(self->reason);
     self->reason = json_from_text(reason);
