@@ -58,7 +58,8 @@ static void write_warnings(FILE *out, const json_t *entry) {
         fputs(".</p>\n", out);
     }
     if (*json_text_at(entry, "check_note")) {
-        fputs("<p class=\"warning\">The check was weak: ", out);
+        fprintf(out, "<p class=\"warning\">%s: ",
+                json_text_is(entry, "check", "weak") ? "The check was weak" : "Passed over");
         html_text(out, json_text_at(entry, "check_note"));
         fputs("</p>\n", out);
     }
