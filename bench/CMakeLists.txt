@@ -15,3 +15,7 @@ target_sources(bench_search_quality PRIVATE ${PROJECT_SOURCE_DIR}/cli/playback.c
 target_sources(bench_steps PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/fake_clock.c
                                    ${PROJECT_SOURCE_DIR}/tests/support/planted.c)
 target_link_options(bench_steps PRIVATE -Wl,--wrap=clock_gettime)
+autotune_list_sources(mutation_sources ${CMAKE_CURRENT_SOURCE_DIR}/mutations)
+target_sources(bench_mutations PRIVATE ${mutation_sources}
+                                       ${PROJECT_SOURCE_DIR}/tests/support/fake_clock.c)
+target_link_options(bench_mutations PRIVATE -Wl,--wrap=clock_gettime)
