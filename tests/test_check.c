@@ -11,9 +11,9 @@
 TestSuite(check, SANDBOXED);
 
 static const char *const faults[] = {
-    "unwritten",     "one-element",  "nan",      "no-update",   "no-bias-update", "half-update",
-    "long-update",   "late",         "doubled",  "flipped",     "zeroed-tail",    "stale-input",
-    "stale-scratch", "apply-rounds", "no-decay", "double-decay"};
+    "unwritten",     "one-element",  "nan",      "no-update",    "no-bias-update", "half-update",
+    "long-update",   "late",         "doubled",  "flipped",      "zeroed-tail",    "stale-input",
+    "stale-scratch", "apply-rounds", "no-decay", "double-decay", "one-weight"};
 
 typedef struct court {
     network *subject;
@@ -87,9 +87,25 @@ Test(check, each_planted_fault_is_caught) {
             cr_expect(is_judged_rightly(&judge, how, "fp32", faults[i]));
             cr_expect(is_judged_rightly(&judge, how, "bf16", faults[i]));
         }
-        cr_expect(is_judged_rightly(&judge, how, "fp32", "one-weight"));
         cr_expect(is_judged_rightly(&judge, how, "fp32", "none"));
         cr_expect(is_judged_rightly(&judge, how, "bf16", "none"));
+        court_close(&judge);
+    }
+}
+
+/* Over 200 steps, the decay is lost in fp32's own rounding until the late step. */
+Test(check, a_dropped_decay_is_caught_though_the_rate_starts_at_zero) {
+    const struct {
+        int warm_up;
+        const char *precision;
+    } cases[] = {{4, "fp32"}, {4, "bf16"}, {200, "fp32"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        court judge;
+        network_shape shape = kind_of(large, 2);
+        shape.warm_up = cases[i].warm_up;
+        court_open(&judge, shape);
+        cr_expect(is_judged_rightly(&judge, effort_for(0), cases[i].precision, "no-decay"));
+        cr_expect(is_judged_rightly(&judge, effort_for(0), cases[i].precision, "none"));
         court_close(&judge);
     }
 }
@@ -110,6 +126,11 @@ Test(check, correct_candidates_are_rejected_under_once_in_two_hundred) {
         }
     }
     cr_expect_lt(200 * rejected, 8 * kinds, "%d of %d", rejected, 8 * kinds);
+}
+
+/* A third of its attention's bias follows only noise. */
+Test(check, correct_bf16_wins_in_a_transformer_of_the_users_own) {
+    EXPECT_CONTAINS(run("bench/mutations correct 6", 0).out, "| 0, 0 | 0, 0 | 0, 0 | 0, 0 |");
 }
 
 static json_t *search_network(network_shape shape, const char *fault_values) {
@@ -391,6 +412,21 @@ static int break_late(toy *self) {
 static int forget_to_count(toy *self) {
     self->state.steps -= self->a != 0;
     return 0;
+}
+
+/* From the state that it reaches, the baseline reads the same batch, and agrees bit for bit. */
+static int stop_counting(toy *self) {
+    self->state.steps -= self->a && self->state.steps >= 4;
+    return 0;
+}
+
+Test(check, a_hidden_counter_that_stops_late_is_named) {
+    toy *t = toy_start("0,5");
+    t->on_step = stop_counting;
+    t->options.budget_seconds = 0.6;
+    EXPECT_CONTAINS(json_text_at(trial_with(stored_trials(toy_search(t)), "a", "5"), "reason"),
+                    "step 16: state 'steps' has stopped changing");
+    cr_expect_eq(t->a, 0);
 }
 
 Test(check, no_budget_is_so_short_that_a_late_or_hidden_fault_wins) {

@@ -182,6 +182,8 @@ static void spoil_gradients(network *self) {
 
 static float rate_for(const network *self, size_t which) {
     float rate = self->shape.adam ? 1e-3F : 0.05F;
+    if (self->steps <= self->shape.warm_up)
+        rate *= (float)(self->steps - 1) / (float)self->shape.warm_up;
     if (has(self, "no-update") || (has(self, "no-bias-update") && which == B1))
         return 0;
     if (has(self, "half-update"))

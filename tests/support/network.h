@@ -13,6 +13,7 @@ typedef struct network_shape {
     bool relu; /* or tanh */
     bool adam; /* or SGD */
     uint64_t seed;
+    int warm_up; /* steps over which the rate rises from zero */
 } network_shape;
 
 typedef struct network network;

@@ -48,25 +48,6 @@ static void widen(spread *self, const difference *seen) {
         self->restless[self->restless_count++] = seen->worst[i].index;
 }
 
-/* Halving the range is exact enough, and needs no memory. */
-static double usual_element(const calibration *self, size_t width, const expectation *expected) {
-    enum { HALVINGS = 16 };
-    double low = 0;
-    double high = self->state_element;
-    for (int halving = 0; halving < HALVINGS; halving++) {
-        double middle = (low + high) / 2;
-        size_t tensors = 0;
-        size_t above = 0;
-        for (size_t i = 0; i < width; i++) {
-            bool counts = expected[i].is_state && expected[i].count;
-            tensors += counts;
-            above += counts && self->spreads[i].element >= middle;
-        }
-        *(tensors >= MANY_TENSORS && 2 * above >= tensors ? &low : &high) = middle;
-    }
-    return low;
-}
-
 autotune_status calibration_add(calibration *self, size_t width, const expectation *expected,
                                 const difference *differences) {
     for (size_t i = 0; i < width; i++)
@@ -83,7 +64,6 @@ autotune_status calibration_add(calibration *self, size_t width, const expectati
         if (expected[i].is_state)
             self->state_element = fmax(self->state_element, self->spreads[i].element);
     }
-    self->usual_element = usual_element(self, width, expected);
     self->update_change = fmax(self->update_change, norm_change(&whole));
     return AUTOTUNE_OK;
 }

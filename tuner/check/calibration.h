@@ -6,7 +6,7 @@
 #include "tuner/check/difference.h"
 #include "tuner/check/precision.h"
 
-enum { MOST_PROBES = 8, MANY_TENSORS = 32 /* of state: the mark of a deep network */ };
+enum { MOST_PROBES = 8 };
 
 /* The worst that any probe showed, for one row. */
 typedef struct spread {
@@ -25,7 +25,6 @@ typedef struct calibration {
     spread *spreads;      /* NULL until a probe has stayed finite */
     int probes;           /* that were tried */
     double state_element; /* the worst element of any state */
-    double usual_element; /* the median of their worst, where there are many; or 0 */
     double update_change; /* in the norm of the whole update */
 } calibration;
 

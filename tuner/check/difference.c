@@ -106,7 +106,7 @@ typedef struct tally {
     double significant; /* the smallest change that counts in the norms */
     double unranked;    /* an error that other slices have already pushed out of the worst */
     bool coarse_state;
-    size_t zeros;
+    size_t count, zeros;
     double lacking; /* the reference's largest value along them */
 } tally;
 
@@ -142,15 +142,13 @@ static void find_faults(tally *t, const chunk *at) {
             keep_first(&seen->beyond_tolerance, spot_at(at, i, 0));
         if (scale > 0 && error - slack > seen->worst[MOST_OUTLIERS].error * scale)
             rank_error(seen->worst, spot_at(at, i, (error - slack) / scale));
-        if (scale > 0 && size >= t->significant &&
-            error - slack > seen->worst_counted.error * scale)
-            seen->worst_counted = spot_at(at, i, (error - slack) / scale);
         t->zeros = at->got[i] == 0 && size > slack ? t->zeros + 1 : 0;
         t->lacking = t->zeros > 1 ? fmax(t->lacking, size) : size;
-        if (t->zeros < ZERO_RUN)
+        bool is_a_tail = t->zeros > 0 && at->first + i + 1 == t->count;
+        if (t->zeros < ZERO_RUN && !is_a_tail)
             continue;
         seen->zero_run_size = fmax(seen->zero_run_size, t->lacking / t->rms);
-        keep_first(&seen->zero_run, (spot){true, at->first + i + 1 - ZERO_RUN});
+        keep_first(&seen->zero_run, (spot){true, at->first + i + 1 - t->zeros});
     }
 }
 
@@ -185,7 +183,6 @@ static void tally_chunk(tally *t, const chunk *at) {
     double significant = t->significant;
     double rms = t->rms;
     double ranked = fmax(t->unranked, seen->worst[MOST_OUTLIERS].error);
-    double ranked_counted = fmin(ranked, seen->worst_counted.error);
 #pragma omp simd reduction(+ : errors, gots, expecteds, slacks, counted, suspects, scrambled) reduction(max : largest_slack)
     for (size_t i = 0; i < at->count; i++) {
         double size = fabs(at->expected[i]);
@@ -193,8 +190,7 @@ static void tally_chunk(tally *t, const chunk *at) {
         double beyond = fabs(at->got[i] - at->expected[i]) - slack;
         double excess = (beyond + fabs(beyond)) / 2;
         double counts = size >= significant ? 1 : 0;
-        double bar = size >= significant ? ranked_counted : ranked;
-        suspects += beyond <= bar * (size + rms) ? 0 : 1;
+        suspects += beyond <= ranked * (size + rms) ? 0 : 1;
         scrambled += 4 * beyond > size ? 1 : 0;
         suspects += at->got[i] == 0 ? excess : 0;
         counted += counts;
@@ -257,8 +253,6 @@ static void add_tally(difference *whole, const tally *t) {
     for (size_t i = 0; i <= MOST_OUTLIERS; i++)
         if (part->worst[i].error > whole->worst[MOST_OUTLIERS].error)
             rank_error(whole->worst, part->worst[i]);
-    if (part->worst_counted.error > whole->worst_counted.error)
-        whole->worst_counted = part->worst_counted;
     whole->scrambled = fmax(whole->scrambled, part->scrambled);
     keep_first(&whole->not_finite, part->not_finite);
     keep_first(&whole->beyond_tolerance, part->beyond_tolerance);
@@ -280,7 +274,7 @@ typedef struct measuring {
 
 static tally start_tally(const measuring *self, const slice *part) {
     const expectation *row = &self->rows[part->item];
-    tally t = {.rms = row->rms, .user = row->tolerance};
+    tally t = {.rms = row->rms, .user = row->tolerance, .count = row->count};
     t.user.set |= row->type == AUTOTUNE_BYTES;
     if (row->is_state) {
         t.coarse_state = element_size(row->type) == 2;
@@ -289,7 +283,6 @@ static tally start_tally(const measuring *self, const slice *part) {
     }
     pthread_mutex_lock(part->lock);
     t.unranked = self->results[part->item].worst[MOST_OUTLIERS].error;
-    t.seen.worst_counted = self->results[part->item].worst_counted;
     pthread_mutex_unlock(part->lock);
     return t;
 }
@@ -330,7 +323,7 @@ static autotune_status measure_slice(void *context, const slice *part) {
         }
         set_aside_infinities(&t, &at);
         tally_chunk(&t, &at);
-        if (before && self->of->weighs_decay && !t.seen.is_exact)
+        if (before && !t.seen.is_exact)
             tally_directions(&t, &at);
     }
     pthread_mutex_lock(part->lock);

@@ -39,12 +39,11 @@ typedef struct difference {
     double counted;  /* how many elements that is */
     double rounding; /* how much of a difference in norm the state's own type explains */
     spot worst[MOST_OUTLIERS + 1]; /* largest error first */
-    spot worst_counted;            /* among the elements that the norms cover */
     double scrambled; /* the most elements in one short stretch that are off by a good part of
                          their own size */
     spot not_finite;
     spot beyond_tolerance; /* the user's, or any difference in bytes */
-    spot zero_run;         /* the first of ZERO_RUN zeros where the reference has none */
+    spot zero_run;         /* the first of ZERO_RUN zeros, or the last few, unlike the reference */
     double zero_run_size;  /* the most that such a run lacks, relative to the buffer's rms */
     /* Of the state that is off, among those elements that the baseline shrinks and those that it
      * grows: how many there are, and how many more lie further from zero than nearer to it. */
@@ -63,7 +62,6 @@ typedef struct contrast {
     const buffer_set *before;
     nudge got_nudge;
     int steps;
-    bool weighs_decay; /* fill in `strayed` and `outward` */
 } contrast;
 
 autotune_status difference_measure(const contrast *of, difference *rows);

@@ -9,7 +9,7 @@ enum { NOISY_STRETCH = 8 };   /* scrambled elements, so close together that it i
 
 static const double stands_out_by = 8;
 static const double expected_flips = 8; /* in a tensor too small for the probes to show any */
-static const double drift_floor = 0.03; /* over several steps, of which one may have gone wrong */
+static const double least_share = 0.01; /* of a norm: what drift or a long sum may always be off */
 
 typedef struct limits {
     double error, element, norm_change;
@@ -107,25 +107,30 @@ static bool is_noise(const judgement *of, size_t row) {
            (of->expected[row].count > 1 && noise_among_like_outputs(of, row) == 1);
 }
 
-/* A part of a tensor may follow noise, as the keys' third of an attention's bias does. The baseline
- * leaves that part nearly still, but Adam makes full steps of a coarser precision's noise. */
-static const spot *worst_element(const judgement *of, size_t row) {
-    const difference *seen = &of->differences[row];
-    bool partly_noise =
-        rules_level(of, row) > LEVEL_FP32 && finest_probes(of, row)->scrambled >= NOISY_STRETCH;
-    return partly_noise ? &seen->worst_counted : seen->worst;
+/* A part of some state may follow noise, as the keys' third of an attention's bias does. The
+ * baseline leaves that part nearly still, but Adam makes full steps of a coarser one's noise. */
+static bool is_partly_noise(const judgement *of, size_t row) {
+    const expectation *expected = of->expected;
+    if (!expected[row].is_state || rules_level(of, row) == LEVEL_FP32)
+        return false;
+    for (size_t i = 0; !expected[i].is_state; i++)
+        if (expected[i].count == expected[row].count &&
+            finest_probes(of, i)->scrambled >= NOISY_STRETCH)
+            return true;
+    return finest_probes(of, row)->scrambled >= NOISY_STRETCH;
 }
 
 /* Once the candidate has run by itself, its moments hold that noise, and the baseline's step from
  * there moves that part too. */
-static bool may_carry_noise(const judgement *of, size_t row) {
-    const expectation *expected = of->expected;
-    bool applies = of->lead > 0 && expected[row].is_state && rules_level(of, row) > LEVEL_FP32;
-    for (size_t i = 0; applies && !expected[i].is_state; i++)
-        if (expected[i].count == expected[row].count &&
-            finest_probes(of, i)->scrambled >= NOISY_STRETCH)
-            return true;
-    return false;
+static bool is_scattered(const judgement *of, size_t row) {
+    return may_follow_noise(of, row) || (of->lead > 0 && is_partly_noise(of, row));
+}
+
+/* The part of the error that lies across the reference's direction. */
+static double scatter(const difference *seen) {
+    double along = (pow(seen->norm, 2) - pow(seen->expected_norm, 2) - pow(seen->error, 2)) /
+                   (2 * seen->expected_norm);
+    return sqrt(fmax(0, pow(seen->error, 2) - pow(along, 2)));
 }
 
 /* Noise scatters in every direction, but a skipped, scaled or reversed update errs along the
@@ -136,11 +141,8 @@ static double directed_error(const judgement *of, size_t row) {
     /* Where nearly all of a move is lost to rounding, what is left has no direction of its own. */
     if (seen->expected_norm <= seen->rounding || (seen->counted < 4 && 3 * seen->counted < count))
         return 0;
-    double along = fabs(pow(seen->norm, 2) - pow(seen->expected_norm, 2) - pow(seen->error, 2)) /
-                   (2 * seen->expected_norm);
-    along = fmin(along, seen->error);
-    double across = sqrt(pow(seen->error, 2) - pow(along, 2));
-    return along - 8 * across / root_count(&of->expected[row]);
+    double across = scatter(seen);
+    return sqrt(fmax(0, pow(seen->error, 2) - pow(across, 2))) - 8 * across / sqrt(count);
 }
 
 static difference whole_update(const judgement *of) {
@@ -170,8 +172,9 @@ static void allow_for_state(const judgement *of, size_t row, const spread *probe
         allowed->error = hypot(allowed->error, flips);
     }
     double norm = of->differences[row].expected_norm;
-    double steady = (has_drifted(of) ? drift_floor : 0.01) + 10 * probes->norm_change +
-                    (norm > 0 ? pow(flips / norm, 2) : 0);
+    double scattered = is_scattered(of, row) ? scatter(&of->differences[row]) : 0;
+    double steady = least_share + 10 * probes->norm_change +
+                    (norm > 0 ? pow(flips / norm, 2) + scattered / norm : 0);
     allowed->norm_change = fmin(allowed->norm_change, steady);
 }
 
@@ -190,7 +193,7 @@ static limits limits_for(const judgement *of, size_t row) {
             quiet.error = INFINITY;
         return quiet;
     }
-    double floor = fmax(rules_distance_floor(precision), has_drifted(of) ? drift_floor : 0);
+    double floor = fmax(rules_distance_floor(precision), has_drifted(of) ? least_share : 0);
     limits allowed = {
         .error = 3 * probes->error + floor * of->differences[row].expected_norm,
         .element = 4 * probes->element + element_floor(precision),
@@ -200,14 +203,13 @@ static limits limits_for(const judgement *of, size_t row) {
         allow_for_state(of, row, probes, &allowed);
     if (expected->count == 1) { /* a long sum, which one probe may leave unmoved by chance */
         allowed.element = INFINITY;
-        allowed.error += 0.01 * of->differences[row].expected_norm;
+        allowed.error += least_share * of->differences[row].expected_norm;
     }
     return allowed;
 }
 
 static double update_limit(const judgement *of, size_t row) {
-    return (has_drifted(of) ? drift_floor : 0.01) +
-           3 * calibration_at(of, rules_level(of, row))->update_change;
+    return least_share + 3 * calibration_at(of, rules_level(of, row))->update_change;
 }
 
 /* An error far above the result's own background, at an element that no probe found sensitive. */
@@ -218,12 +220,10 @@ static bool is_outlier(const judgement *of, size_t row, size_t rank) {
     if (of->expected[row].count < SMALLEST_CROWD || worst[rank].error <= element_floor(precision) ||
         worst[rank].error <= stands_out_by * worst[MOST_OUTLIERS].error)
         return false;
-    /* A second look redraws fp32's accidents entirely, but coarser ones only in part. */
-    if (precision > LEVEL_FP32 && worst[rank].error <= probes->element)
-        return false;
-    /* What the probes did to most state tensors, they spared this one by luck. */
-    if (precision > LEVEL_FP32 && of->expected[row].is_state &&
-        worst[rank].error <= 2 * calibration_at(of, precision)->usual_element)
+    /* A second look redraws fp32's accidents entirely, but coarser ones only in part. In state
+     * these are the rule, since Adam reverses a step wherever a gradient changes its sign. */
+    if (precision > LEVEL_FP32 &&
+        (of->expected[row].is_state || worst[rank].error <= probes->element))
         return false;
     for (size_t i = 0; i < probes->restless_count; i++)
         if (probes->restless[i] == worst[rank].index)
@@ -238,17 +238,23 @@ static const spot *first_outlier(const judgement *of, size_t row) {
     return NULL;
 }
 
+/* A rate that warms up hides the decay at first. Later, a coarse precision's errors follow what the
+ * weights have learnt. */
+static bool shows_decay(const judgement *of, size_t row) {
+    return of->lead + of->steps <= 3 || (!has_drifted(of) && rules_level(of, row) == LEVEL_FP32);
+}
+
 static unsigned broken_by_row(const judgement *of, size_t row) {
     const difference *seen = &of->differences[row];
     const spread *probes = probes_at(of, rules_level(of, row), row);
     limits allowed = limits_for(of, row);
     unsigned broken = 0;
-    bool scattered = may_follow_noise(of, row) || may_carry_noise(of, row);
+    bool scattered = is_scattered(of, row);
     if ((scattered ? directed_error(of, row) : seen->error) > allowed.error)
         broken |= RULE_BIT(RULE_DISTANCE);
     if (is_noise(of, row))
         return broken;
-    if (decay_evidence(seen) > 4 + 3 * probes->decay)
+    if (shows_decay(of, row) && decay_evidence(seen) > 4 + 3 * probes->decay)
         broken |= RULE_BIT(RULE_DECAY);
     if (scattered && seen->norm > seen->expected_norm)
         return broken; /* noise only ever adds to the norm */
@@ -257,9 +263,9 @@ static unsigned broken_by_row(const judgement *of, size_t row) {
         broken |= RULE_BIT(RULE_ZERO_RUN);
     if (norm_change(seen) > allowed.norm_change)
         broken |= RULE_BIT(RULE_NORM);
-    if (has_drifted(of))
+    if (has_drifted(of) || is_partly_noise(of, row))
         return broken;
-    if (worst_element(of, row)->error > allowed.element)
+    if (seen->worst->error > allowed.element)
         broken |= RULE_BIT(RULE_ELEMENT);
     if (first_outlier(of, row))
         broken |= RULE_BIT(RULE_OUTLIER);
@@ -331,7 +337,8 @@ static void explain_row(const judgement *of, size_t row, rule which) {
         explain_spot(&seen->beyond_tolerance, is_state, ", beyond its tolerance");
         break;
     case RULE_ZERO_RUN:
-        autotune_set_error("%d or more elements from %zu %s, unlike the baseline's", ZERO_RUN,
+        autotune_set_error("%zu or more elements from %zu %s, unlike the baseline's",
+                           size_min(ZERO_RUN, of->expected[row].count - seen->zero_run.index),
                            seen->zero_run.index, is_state ? "were not updated" : "are zero");
         break;
     case RULE_NORM:
@@ -348,8 +355,7 @@ static void explain_row(const judgement *of, size_t row, rule which) {
                            seen->outward[0] > 0 ? "dropped or too weak" : "too strong");
         break;
     default:
-        explain_spot(which == RULE_OUTLIER ? first_outlier(of, row) : worst_element(of, row),
-                     is_state, "");
+        explain_spot(which == RULE_OUTLIER ? first_outlier(of, row) : seen->worst, is_state, "");
     }
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 enum { LENIENT_PROBES = 2, MOST_LOOKS = 5 };
+enum { MANY_TENSORS = 32 }; /* of state: the mark of a deep network */
 
 /* Far enough that other values sit on a ReLU's edge; near enough to be the same workload. */
 static const double other_start_nudge = 0x1p-5;
@@ -206,10 +207,12 @@ static autotune_status judge(inquiry *self, bool *wrong) {
     lenient.lenient = 1;
     TRY(probe_while_wrong(self, &lenient, ALL_RULES & ~RULE_BIT(RULE_OUTLIER), LENIENT_PROBES,
                           &is_gross));
-    *wrong = convict(self, seen, ALL_RULES);
+    bool is_prone = !is_gross && team_any(self->ranks, is_accident_prone(seen));
+    /* Every look is held to the same limits, and a probe costs less than a look. */
+    TRY(probe_while_wrong(self, seen, ALL_RULES, is_prone ? MOST_PROBES : 0, wrong));
     for (size_t i = 0; i < seen->width; i++)
         self->by->charges[i] = rules_broken(seen, i, ALL_RULES);
-    int looks = is_gross ? 0 : team_any(self->ranks, is_accident_prone(seen)) ? MOST_LOOKS : 1;
+    int looks = is_gross ? 0 : is_prone ? MOST_LOOKS : 1;
     for (int look = 0; look < looks && *wrong; look++)
         TRY(look_again(self, wrong));
     return AUTOTUNE_OK;

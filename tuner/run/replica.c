@@ -1,5 +1,6 @@
 #include "tuner/run/replica.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -129,7 +130,7 @@ static autotune_status compare_first(replica *self, start candidate, measured in
         return is_unlike ? AUTOTUNE_OK : status;
     memcpy(into.expected, self->first, self->width * sizeof *self->first);
     return difference_measure(&(contrast){into.expected, kept_result(self), live_result(self),
-                                          &self->before->set, .steps = 1, .weighs_decay = true},
+                                          &self->before->set, .steps = 1},
                               into.differences);
 }
 
@@ -162,6 +163,41 @@ static autotune_status blame_state(replica *self, start candidate, int steps, ex
     return status == AUTOTUNE_ERROR_WORKLOAD && !is_fatal ? AUTOTUNE_OK : status;
 }
 
+typedef struct two_buffers {
+    const buffer *was, *is;
+    atomic_bool differ;
+} two_buffers;
+
+static autotune_status compare_bytes(void *context, const slice *part) {
+    two_buffers *pair = context;
+    const void *data[2];
+    if (pair->differ)
+        return AUTOTUNE_OK;
+    TRY(slice_read(part, pair->was, 0, &data[0]));
+    TRY(slice_read(part, pair->is, 1, &data[1]));
+    if (memcmp(data[0], data[1], part->count) != 0)
+        pair->differ = true;
+    return AUTOTUNE_OK;
+}
+
+/* Counts the state of bytes that the lead changed and the span did not. A counter that has stopped
+ * gives both sides the same step, so no result shows it. */
+static autotune_status count_stopped(const replica *self, size_t *count, size_t *last) {
+    for (size_t i = 0; self->before == &self->shared && i < self->shared.set.count; i++) {
+        buffer_set one = {&self->shared.set.items[i], 1};
+        two_buffers span = {one.items, &self->run->list.state.items[i]};
+        two_buffers lead = {one.items, &self->run->saved.set.items[i]};
+        if (one.items->type != AUTOTUNE_BYTES)
+            continue;
+        TRY(slices_visit(&one, compare_bytes, &span));
+        if (!span.differ)
+            TRY(slices_visit(&one, compare_bytes, &lead));
+        *count += lead.differ;
+        *last = lead.differ ? i : *last;
+    }
+    return AUTOTUNE_OK;
+}
+
 /* The candidate goes first and is never interrupted by an `apply`, so that what it has let go
  * stale is still stale. */
 autotune_status replica_compare(replica *self, start candidate, checkpoint at, measured into,
@@ -171,7 +207,6 @@ autotune_status replica_compare(replica *self, start candidate, checkpoint at, m
     bool is_unlike = false;
     self->before = from_saved ? &run->saved : &self->shared;
     self->span = at.span;
-    self->weighs_decay = at.lead == 0 && at.span == 1;
     if (from_saved && at.span == 1)
         return compare_first(self, candidate, into, found);
     *found = FOUND_DIFFERENCES;
@@ -186,6 +221,9 @@ autotune_status replica_compare(replica *self, start candidate, checkpoint at, m
     *found = is_unlike ? FOUND_UNLIKE : FOUND_DIFFERENCES;
     if (status != AUTOTUNE_OK)
         return is_unlike ? AUTOTUNE_OK : status;
+    size_t stopped[2] = {0};
+    size_t last[2] = {0};
+    TRY(count_stopped(self, &stopped[0], &last[0]));
     TRY(keep_result(self));
     self->holds = HOLDS_CANDIDATE;
     status = run_baseline(self, (start){run->baseline, BASELINE, candidate.why, self->before},
@@ -193,9 +231,14 @@ autotune_status replica_compare(replica *self, start candidate, checkpoint at, m
     if (status == AUTOTUNE_ERROR_WORKLOAD)
         return blame_state(self, candidate, at.lead + at.span, into.expected, found);
     TRY(status);
+    TRY(count_stopped(self, &stopped[1], &last[1]));
+    if (stopped[0] > stopped[1])
+        autotune_set_error("step %d: state '%s' has stopped changing, unlike the baseline's",
+                           at.lead + at.span, self->shared.set.items[last[0]].name);
+    if (team_any_because(run->ranks, stopped[0] > stopped[1]))
+        *found = FOUND_UNLIKE;
     return difference_measure(&(contrast){into.expected, live_result(self), kept_result(self),
-                                          &self->before->set, .steps = at.span,
-                                          .weighs_decay = self->weighs_decay},
+                                          &self->before->set, .steps = at.span},
                               into.differences);
 }
 
@@ -218,7 +261,7 @@ autotune_status replica_probe(replica *self, nudge by, measured into, bool *ran)
     if (!*ran)
         return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
     return difference_measure(&(contrast){into.expected, kept_result(self), live_result(self),
-                                          &self->before->set, by, self->span, self->weighs_decay},
+                                          &self->before->set, by, self->span},
                               into.differences);
 }
 

@@ -14,7 +14,6 @@ typedef struct replica {
     snapshot outputs, state; /* a result */
     const snapshot *before;  /* of the latest comparison: `shared`, or the saved state */
     int span;
-    bool weighs_decay; /* only from the start: later, errors follow what the weights have learnt */
     enum { HOLDS_NOTHING, HOLDS_CANDIDATE, HOLDS_BASELINE, HOLDS_FIRST_STEP } holds;
     expectation *first; /* the rows of the baseline's first step, or NULL before it */
     size_t width;
