@@ -129,7 +129,7 @@ Test(check, correct_candidates_are_rejected_under_once_in_two_hundred) {
 }
 
 /* A third of its attention's bias follows only noise. */
-Test(check, correct_bf16_wins_in_a_transformer_of_the_users_own) {
+Test(check, bf16_wins_in_a_transformer_of_the_users_own) {
     EXPECT_CONTAINS(run("bench/mutations correct 6", 0).out, "| 0, 0 | 0, 0 | 0, 0 | 0, 0 |");
 }
 
@@ -237,6 +237,28 @@ static int drift_by_a_percent(toy *self) {
     for (size_t i = 0; i < TOY_WIDTH; i++)
         self->gradient[i] *= 1 + 0.01F * (float)self->a;
     return 0;
+}
+
+static float logits[3 * TOY_WIDTH];
+
+static int drift_beside_large_logits(toy *self) {
+    for (size_t i = 0; i < COUNT_OF(logits); i++)
+        logits[i] = 1e7F * sinf((float)i);
+    return drift_by_a_percent(self);
+}
+
+static void list_logits(toy *self, autotune_buffers *list) {
+    (void)self;
+    autotune_buffers_add(list, "logits", logits, COUNT_OF(logits), AUTOTUNE_F32, AUTOTUNE_OUTPUT);
+}
+
+Test(check, a_gradient_is_not_taken_for_noise_because_another_output_is_large) {
+    toy *t = toy_start("0,8");
+    t->on_step = drift_beside_large_logits;
+    t->on_buffers = list_logits;
+    t->options.budget_seconds = 0.6;
+    cr_expect_str_eq(json_text_at(trial_with(stored_trials(toy_search(t)), "a", "8"), "status"),
+                     "wrong");
 }
 
 Test(check, the_users_tolerance_replaces_the_calibrated_one) {

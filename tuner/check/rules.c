@@ -77,12 +77,10 @@ static double outputs_rounding(const judgement *of, size_t row, level precision)
 }
 
 /* A tensor whose true value is zero holds noise, which grows with a coarser precision by more than
- * any probe shows. The finest probes give it away, or else its size does. */
+ * any probe shows. The finest probes give it away. Its size cannot: beside logits, a true gradient
+ * is as small. */
 static bool holds_noise(const judgement *of, size_t row) {
-    const expectation *expected = &of->expected[row];
-    return finest_probes(of, row)->is_noise || probes_at(of, LEVEL_FP32, row)->is_noise ||
-           (!expected->is_state && expected->count > 1 && expected->rms > 0 &&
-            expected->rms < level_nudge(LEVEL_FP32) * of->typical_output);
+    return finest_probes(of, row)->is_noise || probes_at(of, LEVEL_FP32, row)->is_noise;
 }
 
 /* The share of the outputs of a state's size that hold noise, as the gradient of a bias before a
