@@ -18,3 +18,7 @@ target_sources(bench_search_quality PRIVATE ${PROJECT_SOURCE_DIR}/cli/playback.c
 target_sources(bench_real_jobs PRIVATE real_jobs/steps.c real_jobs/footprint.c
                ${PROJECT_SOURCE_DIR}/tests/support/fake_clock.c ${PROJECT_SOURCE_DIR}/tests/support/planted.c)
 target_link_options(bench_real_jobs PRIVATE -Wl,--wrap=clock_gettime)
+autotune_list_sources(mutation_sources ${CMAKE_CURRENT_SOURCE_DIR}/mutations)
+target_sources(bench_mutations PRIVATE ${mutation_sources}
+                                       ${PROJECT_SOURCE_DIR}/tests/support/fake_clock.c)
+target_link_options(bench_mutations PRIVATE -Wl,--wrap=clock_gettime)
