@@ -420,6 +420,7 @@ Test(check, a_fault_in_any_one_of_sixteen_steps_is_caught_given_the_time) {
         toy *t = toy_start("0,5");
         t->on_step = skip_one_update;
         t->options.mode = AUTOTUNE_MODE_RETUNE;
+        t->options.budget_seconds = faulty_step % 2 ? 1.2 : 60;
         toy_search(t);
         cr_expect_eq(t->a, faulty_step == 17 ? 5 : 0, "step %d", (int)faulty_step);
     }
@@ -459,6 +460,53 @@ Test(check, no_budget_is_so_short_that_a_late_or_hidden_fault_wins) {
         t->options.budget_seconds = 0.01 * steps;
         toy_search(t);
         cr_expect_eq(t->a, 0, "%d steps", steps);
+    }
+}
+
+static int diverge_and_break_before(toy *self) {
+    self->gradient[0] += (float)(self->a == 7 && self->state.steps >= 5);
+    self->gradient[1] = self->state.steps >= 10 ? NAN : self->gradient[1];
+    return 0;
+}
+
+Test(check, a_baseline_that_diverges_is_a_reference_until_it_does) {
+    toy *t = toy_start("0,5,7");
+    t->on_step = diverge_and_break_before;
+    json_t *trials = stored_trials(toy_search(t));
+    cr_expect_eq(t->a, 5);
+    EXPECT_CONTAINS(json_text_at(trial_with(trials, "a", "7"), "reason"), "step 9");
+}
+
+static int (*apply_toy)(void *user, const autotune_config *config);
+
+static int apply_with_amp(void *user, const autotune_config *config) {
+    int code = apply_toy(user, config);
+    ((toy *)user)->b = (int)autotune_config_int(config, "use_amp");
+    return code;
+}
+
+static double cost_with_amp(toy *self) {
+    return 10 - self->a - 4 * self->b;
+}
+
+static int scale_slightly(toy *self) {
+    for (size_t i = 0; i < TOY_WIDTH && self->a && self->state.steps + 1 >= faulty_step; i++)
+        self->gradient[i] *= 1.004F;
+    return 0;
+}
+
+Test(check, what_is_wrong_in_fp32_does_not_win_behind_the_rounding_of_bf16) {
+    for (faulty_step = 1; faulty_step < 20; faulty_step += 9) {
+        toy *t = toy_start("0,3");
+        EXPECT_OK(autotune_space_add(t->space, "use_amp", "0,1"));
+        apply_toy = t->work.apply;
+        t->work.apply = apply_with_amp;
+        t->cost_ms = cost_with_amp;
+        t->on_step = scale_slightly;
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        toy_search(t);
+        cr_expect_eq(t->b, 1);
+        cr_expect_eq(t->a, faulty_step > 16 ? 3 : 0, "from step %d", (int)faulty_step);
     }
 }
 

@@ -245,5 +245,9 @@ Test(deaths, a_thousand_shapes_do_not_cause_a_thousand_searches) {
     cr_expect_eq(count_of(run(VICTIM "first=1000 count=120", 0).out, "\"source\": \"search\""),
                  100);
     setenv("AUTOTUNE_TOTAL_BUDGET", "0.3", 1);
-    cr_expect_eq(count_of(run(VICTIM "first=2000 count=9", 0).out, "\"source\": \"search\""), 1);
+    out = run(VICTIM "first=2000 count=9", 0).out;
+    seconds = 0;
+    for (const char *at = out; (at = strstr(at, "\"search_s\": ")); at++)
+        seconds += strtod(strchr(at, ':') + 1, NULL);
+    cr_expect(seconds > 0.26 && seconds < 0.31, "%g s", seconds);
 }

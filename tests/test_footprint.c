@@ -10,7 +10,7 @@
 
 TestSuite(footprint, SANDBOXED);
 
-enum { PARTS = 8, PART = 1 << 19 /* floats */, JOB_BYTES = 4 * PARTS * PART };
+enum { PARTS = 8, PART = 1 << 20 /* floats */, JOB_BYTES = 4 * PARTS * PART };
 
 static float *tensors;
 static size_t most_resident, most_files;
@@ -61,7 +61,7 @@ static void expect_restored(void) {
 static void expect_tuned(toy *t) {
     json_t *trials = stored_trials(toy_search(t));
     cr_expect_eq(t->a, 5);
-    EXPECT_CONTAINS(json_text_at(trial_with(trials, "a", "6"), "reason"), "'h': element 524281");
+    EXPECT_CONTAINS(json_text_at(trial_with(trials, "a", "6"), "reason"), "'h': element 1048569");
     cr_expect_eq(most_files, 0, "the file never has a name, so no death can leave it behind");
     expect_restored();
 }

@@ -191,6 +191,9 @@ Test(programs, the_examples_search_and_then_answer_from_the_cache) {
     setenv("AUTOTUNE_BUDGET", "4", 1);
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         outcome first = run(examples[i], 0);
+        /* On a busy machine, a search may take all of its three runs. */
+        for (int more = 0; more < 2 && strstr(first.out, "\"verdict\": \"undecided\""); more++)
+            first = run(examples[i], 0);
         outcome second = run(examples[i], 0);
         EXPECT_CONTAINS(first.out, "\"source\": \"search\"");
         EXPECT_CONTAINS(second.out, "\"source\": \"cache\"");

@@ -24,7 +24,7 @@ typedef struct planted {
     random_stream random;
 
     double spell_ends, slowness, placed;
-    unsigned has_run; /* a bit for each configuration */
+    uint64_t has_run; /* a bit for each configuration */
 } planted;
 
 autotune_space *planted_space(void);

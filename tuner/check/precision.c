@@ -43,15 +43,17 @@ static bool is_on(const char *text) {
            strcasecmp(text, "yes") == 0;
 }
 
+level level_of_knob(const char *knob, const char *value) {
+    bool is_a_precision = strcasestr(knob, "precision") || strcasestr(knob, "dtype");
+    return is_on(value) ? level_of_text(knob, false) : level_of_text(value, is_a_precision);
+}
+
 level level_of_config(const json_t *config) {
     level coarsest = LEVEL_FP32;
     const char *knob = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)config, knob, value) {
-        const char *text = json_string_value(value);
-        bool is_a_precision = strcasestr(knob, "precision") || strcasestr(knob, "dtype");
-        coarsest = level_coarser(coarsest, is_on(text) ? level_of_text(knob, false)
-                                                       : level_of_text(text, is_a_precision));
+        coarsest = level_coarser(coarsest, level_of_knob(knob, json_string_value(value)));
     }
     return coarsest;
 }

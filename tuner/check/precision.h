@@ -10,7 +10,9 @@
 typedef enum level { LEVEL_FP32, LEVEL_FP16, LEVEL_BF16, LEVEL_FP8, LEVEL_BEYOND, LEVELS } level;
 
 level level_of_type(autotune_type type);
-/* The coarsest that a knob's value names, or the name of a knob that is switched on. */
+/* What a knob's value names, or the name of a knob that is switched on; and the coarsest of those.
+ */
+level level_of_knob(const char *knob, const char *value);
 level level_of_config(const json_t *config);
 
 /* The size of one rounding error, as a share of the value. */

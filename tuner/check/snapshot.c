@@ -12,7 +12,7 @@
 
 enum { ALIGNMENT = 64, NEGLIGIBLE = 4 << 20 /* bytes, which are not worth a look at the memory */ };
 
-static const double most_of_the_job = 1.6; /* in memory, for all snapshots together */
+static const double most_of_the_job = 1.5; /* in memory, for all snapshots together */
 
 static size_t kept_size(const buffer *item, bool bytes) {
     return bytes || item->type != AUTOTUNE_BYTES ? round_up(buffer_size(item), ALIGNMENT) : 0;

@@ -28,9 +28,9 @@ typedef struct effort {
     double
         doubts; /* a trial this many standard errors behind a candidate that leads is still raced */
     size_t fewest_pairs;
-    size_t checkpoints;
-    int probes;      /* at most, for each precision and checkpoint */
-    bool checks_all; /* at the first checkpoint; otherwise only leaders are checked */
+    size_t checkpoints; /* that time is kept for; the rest are made if some is left */
+    int probes;         /* at most, for each precision and checkpoint */
+    bool checks_all;    /* at the first checkpoint; otherwise only leaders are checked */
 } effort;
 
 const effort *effort_for(double affordable_steps);

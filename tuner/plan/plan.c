@@ -6,6 +6,7 @@
 #include "tuner/plan/estimate.h"
 #include "tuner/plan/proof.h"
 #include "tuner/plan/standing.h"
+#include "tuner/plan/twin.h"
 
 #include <math.h>
 #include <string.h>
@@ -65,7 +66,7 @@ static void size_up(plan *self) {
     step += (book->blocks[0].start_seconds + view->idle_seconds / 2) / 4; /* its share of those */
     view->how = effort_for(fmin(view->budget_seconds / step, 10 * candidate_steps(self, ms)));
     view->checkpoints = 0;
-    for (size_t c = 0; self->terms.checks && c < view->how->checkpoints; c++)
+    for (size_t c = 0; self->terms.checks && c < CHECKPOINTS; c++)
         view->checkpoints |= self->terms.has_state || !checkpoints[c].needs_state ? 1U << c : 0;
 }
 
@@ -231,6 +232,17 @@ static void strike_unprovable(plan *self) {
                            "it rounds as coarsely as one that could not be checked");
 }
 
+static bool strike_for_its_twin(ledger *book, size_t index) {
+    size_t twin = twin_find(book, index);
+    if (twin == NONE || book->trials[twin].status != TRIAL_WRONG)
+        return false;
+    book->trials[index].is_confirmed = false;
+    trial_conclude(&book->trials[index], TRIAL_UNPROVEN,
+                   "its rounding could hide what is wrong with its knobs in a finer precision: %s",
+                   json_string_value(book->trials[twin].reason));
+    return true;
+}
+
 static void give_up_on(plan *self, trial *of, const char *doubt) {
     trial_conclude(of, TRIAL_UNPROVEN, "%s", doubt ? doubt : "");
     json_decref(self->doubt);
@@ -281,8 +293,11 @@ static bool contend(plan *self, size_t leader, double spare, order *next) {
     if (rival != NONE && race(self, rival, spare, next))
         return true;
     self->cut_short |= rival != NONE;
-    self->is_over = !needs_proof;
-    return needs_proof && prove(self, leader, next);
+    if (needs_proof)
+        return prove(self, leader, next);
+    size_t twin = twin_find(book, leader);
+    self->is_over = twin == NONE || !proof_spare_check(&self->outlook, twin, self->left, next);
+    return !self->is_over;
 }
 
 /* Finds an order, or else settles something that brings the end nearer. */
@@ -295,6 +310,8 @@ static autotune_status choose(plan *self, double spent, order *next, bool *found
     }
     strike_unprovable(self);
     size_t leader = standing_leader(&self->book);
+    if (leader != NONE && strike_for_its_twin(&self->book, leader))
+        return AUTOTUNE_OK;
     double spare = spare_seconds(self, leader);
     *found = leader != NONE && test_newcomer(self, leader, next);
     if (!*found)

@@ -23,8 +23,9 @@ static int likely_probes(const trial *of) {
 }
 
 double proof_reserve(const outlook *from, size_t index) {
+    unsigned planned = from->checkpoints & ((1U << from->how->checkpoints) - 1);
     return (forecast_error + 2 * from->book->noise) *
-           forecast_proof_seconds(from, index, from->checkpoints, 0,
+           forecast_proof_seconds(from, index, planned, 0,
                                   likely_probes(&from->book->trials[index]));
 }
 
@@ -78,6 +79,23 @@ static proof_state judge_speed(const outlook *from, claimant who, evidence found
     return is_futile || found.pairs == MOST_PAIRS ? PROOF_TIED : PROOF_GOES_ON;
 }
 
+static bool has_room(const outlook *from, size_t index, size_t place, double seconds) {
+    int probes = from->book->trials[index].needs_probes ? from->how->probes : 0;
+    return (forecast_error + 3 * from->book->noise) *
+               forecast_check_seconds(from, index, place, probes) <=
+           seconds;
+}
+
+bool proof_spare_check(const outlook *from, size_t index, double seconds, order *next) {
+    for (size_t c = 0; c < CHECKPOINTS; c++) {
+        *next = (order){ORDER_CHECK, index, TO_CHECK, .checkpoint = c};
+        if (required(from) & ~from->book->trials[index].passed & 1U << c &&
+            has_room(from, index, c, seconds))
+            return true;
+    }
+    return false;
+}
+
 /* One that the budget cuts short leaves the trial unable to win. So an optional one comes last, and
  * needs room for all its probes. */
 static proof_state next_check(const outlook *from, claimant who, bool is_faster, order *next) {
@@ -89,10 +107,8 @@ static proof_state next_check(const outlook *from, claimant who, bool is_faster,
         if (checkpoints[c].is_required)
             return proof_least_seconds(from, who.trial) <= who.seconds ? PROOF_GOES_ON
                                                                        : PROOF_LACKS_TIME;
-        double seconds =
-            forecast_check_seconds(from, who.trial, c, of->needs_probes ? from->how->probes : 0);
         if ((is_faster || from->how->checkpoints == CHECKPOINTS) &&
-            (forecast_error + 3 * from->book->noise) * seconds <= who.seconds)
+            has_room(from, who.trial, c, who.seconds))
             return PROOF_GOES_ON;
     }
     return PROOF_DONE;

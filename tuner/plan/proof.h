@@ -28,4 +28,7 @@ order proof_open_pair(const outlook *from, size_t index, size_t *length);
 double proof_reserve(const outlook *from, size_t index);
 double proof_least_seconds(const outlook *from, size_t index);
 
+/* A required check that a trial lacks, if the time has room for one. */
+bool proof_spare_check(const outlook *from, size_t index, double seconds, order *next);
+
 #endif

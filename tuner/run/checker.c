@@ -248,9 +248,14 @@ autotune_status checker_run(checker *self, const order *given, order_outcome *re
                      given->checkpoint == FIRST_CHECKPOINT ? self->first : self->later,
                      given->probes,
                      .result = result};
-    finding found = FOUND_DIFFERENCES;
+    finding found = FOUND_NOTHING;
     autotune_status status =
         replica_compare(&self->both, asked.candidate, asked.at, self->candidate, &found);
+    /* A baseline that diverges on the rehearsal's batches is still a reference before it does. */
+    while (status == AUTOTUNE_OK && found == FOUND_NOTHING && asked.at.lead > asked.at.span) {
+        asked.at.lead = asked.at.lead * 3 / 4;
+        status = replica_compare(&self->both, asked.candidate, asked.at, self->candidate, &found);
+    }
     *baseline_failed = found == FOUND_BASELINE_FAILS;
     TRY(status);
     bool wrong = found == FOUND_UNLIKE;
