@@ -510,6 +510,25 @@ Test(check, what_is_wrong_in_fp32_does_not_win_behind_the_rounding_of_bf16) {
     }
 }
 
+static int apply_path(void *user, const autotune_config *config) {
+    int code = apply_toy(user, config);
+    const char *path = autotune_config_get(config, "path");
+    ((toy *)user)->a = strcmp(path, "hasty") == 0 ? 5 : 0;
+    ((toy *)user)->b = strcmp(path, "bf16") == 0;
+    return code;
+}
+
+Test(check, another_value_of_the_knob_that_names_a_precision_is_no_twin) {
+    toy *t = toy_start(NULL);
+    EXPECT_OK(autotune_space_add(t->space, "path", "plain,hasty,bf16"));
+    apply_toy = t->work.apply;
+    t->work.apply = apply_path;
+    t->cost_ms = cost_with_amp;
+    t->on_step = scale_slightly;
+    toy_search(t);
+    cr_expect(t->a == 0 && t->b == 1);
+}
+
 Test(check, precision_is_read_from_any_knob) {
     const struct {
         const char *knob, *value;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 autotune_status progress_report(void *self) {
+    team *ranks = ((progress *)self)->ranks;
     bool cancelled = false;
     for (progress *each = self; each; each = each->enclosing) {
         const autotune_options *settings = each->settings;
@@ -12,7 +13,7 @@ autotune_status progress_report(void *self) {
             each->cancelled = settings->progress(settings->progress_user, &each->now) != 0;
         cancelled |= each->cancelled;
     }
-    return team_any(((progress *)self)->ranks, cancelled)
+    return team_any(ranks, cancelled)
                ? FAIL(AUTOTUNE_ERROR_CANCELLED, "the progress callback cancelled the search")
                : AUTOTUNE_OK;
 }

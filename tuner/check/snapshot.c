@@ -166,7 +166,7 @@ autotune_status snapshot_fill(const buffer_set *live, int byte) {
 }
 
 void snapshot_free(snapshot *self) {
-    if (self->memory) {
+    if (self->memory && self->store) {
         munmap(self->memory, self->memory_size);
         self->store->resident -= self->memory_size;
     }

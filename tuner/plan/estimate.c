@@ -157,7 +157,7 @@ void estimate_update(ledger *book, size_t first_new, const effort *how) {
 double estimate_step_ms(const ledger *book, size_t index) {
     double sum = 0;
     size_t count = 0;
-    for (size_t b = book->block_count; b-- > 0 && count < 2 * RECENT_BLOCKS;) {
+    for (size_t b = book->block_count; b-- > 0 && count < 2 * (size_t)RECENT_BLOCKS;) {
         bool tells = tells_speed(book, &book->blocks[b]);
         sum += tells ? speed_at(book, &book->blocks[b]) : 0;
         count += tells;

@@ -57,13 +57,14 @@ void evidence_list_pairs(const ledger *book, size_t index, pair_list *pairs) {
  * `known` observations of the noise alone. */
 static double odds_against_a_tie(double sum, double squares, double count, double known) {
     static const double precisions[] = {0.002, 0.02, 0.2, 2, 20};
+    size_t mixed = COUNT_OF(precisions);
     double odds = 0;
-    for (size_t i = 0; i < COUNT_OF(precisions); i++) {
+    for (size_t i = 0; i < mixed; i++) {
         double mass = count + precisions[i];
         odds += sqrt(precisions[i] / mass) *
                 pow(1 - sum * sum / (mass * squares), -(count + known) / 2);
     }
-    return 2 * odds / (double)COUNT_OF(precisions);
+    return 2 * odds / (double)mixed;
 }
 
 evidence evidence_weigh(const ledger *book, size_t index) {

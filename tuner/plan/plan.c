@@ -237,9 +237,10 @@ static bool strike_for_its_twin(ledger *book, size_t index) {
     if (twin == NONE || book->trials[twin].status != TRIAL_WRONG)
         return false;
     book->trials[index].is_confirmed = false;
-    trial_conclude(&book->trials[index], TRIAL_UNPROVEN,
-                   "its rounding could hide what is wrong with its knobs in a finer precision: %s",
-                   json_string_value(book->trials[twin].reason));
+    trial_conclude(
+        &book->trials[index], TRIAL_UNPROVEN,
+        "its rounding could hide what is wrong with its knobs in the baseline's precision: %s",
+        json_string_value(book->trials[twin].reason));
     return true;
 }
 
@@ -296,14 +297,15 @@ static bool contend(plan *self, size_t leader, double spare, order *next) {
     if (needs_proof)
         return prove(self, leader, next);
     size_t twin = twin_find(book, leader);
-    self->is_over = twin == NONE || !proof_spare_check(&self->outlook, twin, self->left, next);
+    self->is_over = twin == NONE || !trial_is_sound(&book->trials[twin]) ||
+                    !proof_spare_check(&self->outlook, twin, self->left, next);
     return !self->is_over;
 }
 
 /* Finds an order, or else settles something that brings the end nearer. */
 static autotune_status choose(plan *self, double spent, order *next, bool *found) {
-    const trial *defender = self->defended == NONE ? NULL : &self->book.trials[self->defended];
-    if (defender && defender->status != TRIAL_WAITING && !defender->is_confirmed) {
+    const trial *defender = &self->book.trials[self->defended == NONE ? BASELINE : self->defended];
+    if (self->defended != NONE && defender->status != TRIAL_WAITING && !defender->is_confirmed) {
         self->is_over = !trial_is_sound(defender) || defender->is_tied;
         *found = !self->is_over && prove(self, self->defended, next);
         return AUTOTUNE_OK;
