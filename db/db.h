@@ -84,7 +84,8 @@ autotune_status db_put_trials(db *self, int64_t id, const json_t *trials);
  * searches that never finished. */
 autotune_status db_finish_entry(db *self, int64_t id, const json_t *verdict);
 autotune_status db_delete_entry(db *self, int64_t id);
-/* An entry keeps 32, those of the same code before others. */
+/* One that the answer has held under, so a winner's check is no longer weak. An entry keeps 32,
+ * those of the same code before others. */
 autotune_status db_add_executable(db *self, int64_t id, const char *executable);
 autotune_status db_note_miss(db *self, const json_t *entry);
 /* `table` is "entries", "misses", "hints" or "measurements", and `rows` come from its list. */

@@ -195,6 +195,8 @@ autotune_status db_add_executable(db *self, int64_t id, const char *executable) 
         "DELETE FROM executables WHERE entry = :id AND executable IN (SELECT executable FROM "
         "executables WHERE entry = :id AND executable != :executable ORDER BY "
         "substr(executable, 1, 16) = substr(:executable, 1, 16) DESC, random() LIMIT -1 OFFSET 31);"
+        "UPDATE entries SET \"check\" = 'passed', check_note = NULL "
+        "WHERE id = :id AND \"check\" = 'weak' AND speedup > 1;"
         "INSERT OR IGNORE INTO executables VALUES (:id, :executable)";
     return sql_run(self, sql, with_executable(NULL, id, executable), NULL);
 }

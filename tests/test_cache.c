@@ -229,6 +229,65 @@ Test(cache, a_failure_gets_two_more_tries_and_costs_no_step_if_it_stays) {
     }
 }
 
+static int damage_and_refuse_five(toy *self) {
+    self->state.weights[0] += (float)(self->a == 5);
+    return self->a == 5;
+}
+
+Test(cache, another_try_of_a_failure_leaves_the_state_alone) {
+    toy *t = toy_start("0,2,5");
+    t->on_apply = damage_and_refuse_five;
+    toy_search(t);
+    EXPECT_SOURCE(t, "cache");
+    cr_expect(t->applies > 1 && t->a == 2);
+}
+
+static int (*apply_toy)(void *user, const autotune_config *config);
+
+static int apply_with_amp(void *user, const autotune_config *config) {
+    int code = apply_toy(user, config);
+    ((toy *)user)->b = (int)autotune_config_int(config, "use_amp");
+    return code;
+}
+
+static double cost_with_amp(toy *self) {
+    return 10 - self->a - 4 * self->b;
+}
+
+static int scale_slightly(toy *self) {
+    for (size_t i = 0; i < TOY_WIDTH && self->a; i++)
+        self->gradient[i] *= 1.004F;
+    return 0;
+}
+
+Test(cache, a_recheck_covers_the_winners_twin) {
+    toy *t = toy_start("0,3");
+    EXPECT_OK(autotune_space_add(t->space, "use_amp", "0,1"));
+    apply_toy = t->work.apply;
+    t->work.apply = apply_with_amp;
+    t->cost_ms = cost_with_amp;
+    toy_search(t);
+    t->options.mode = AUTOTUNE_MODE_CACHE_ONLY;
+    rebuild();
+    EXPECT_SOURCE(t, "cache");
+    cr_expect(t->a == 3 && t->b == 1);
+    rebuild();
+    t->on_step = scale_slightly;
+    EXPECT_SOURCE(t, "baseline");
+}
+
+Test(cache, a_winner_that_was_stored_under_a_weak_check_has_to_pass_a_sound_one) {
+    toy *t = toy_start("0,5");
+    toy_search(t);
+    run_sql(CACHE_FILE, "UPDATE entries SET \"check\" = 'weak', check_note = 'rounding'");
+    rebuild();
+    for (int run = 0; run < 2; run++) {
+        json_t *result = toy_search(t);
+        cr_expect(json_text_is(result, "check", "passed") && !*json_text_at(result, "check_note"));
+        cr_expect_eq(t->steps > 0, run == 0);
+    }
+}
+
 Test(cache, the_command_line_and_every_library_are_part_of_the_identity) {
     EXPECT_CONTAINS(run("tests/victim x=", 0).out, "a=5 {\"id\": 1, \"source\": \"search\"");
     EXPECT_CONTAINS(run("tests/victim x=1", 0).out, "a=5 {\"id\": 1, \"source\": \"cache\"");

@@ -363,6 +363,54 @@ Test(check, an_unlisted_moment_is_named) {
     EXPECT_CONTAINS(run("bin/autotune-db inspect", 0).out, "(weak check)");
 }
 
+static int add_unlisted_noise_late(toy *self) {
+    for (size_t i = 0; i < TOY_WIDTH; i++)
+        self->gradient[i] *= self->a ? 1.012F : 1;
+    return self->state.steps > 2 ? add_unlisted_noise(self) : 0;
+}
+
+Test(check, unlisted_noise_that_starts_late_is_named_too) {
+    toy *t = toy_start("0,5");
+    t->on_step = add_unlisted_noise_late;
+    noise_size = 0.3;
+    EXPECT_OK(autotune_space_add(t->space, "dtype", "bf16"));
+    expect_no_winner_for(t, "another 'gradient' each time");
+}
+
+static float moments[2][TOY_WIDTH];
+
+/* It leaves the listed gradient zero, so only the update can show that a=5 doubles it. */
+static int update_by_hidden_adam(toy *self) {
+    float steps = (float)self->state.steps + 1;
+    for (size_t i = 0; i < TOY_WIDTH; i++) {
+        float gradient = self->gradient[i] * (self->a == 5 ? 2.0F : 1.0F);
+        moments[0][i] = 0.9F * moments[0][i] + 0.1F * gradient;
+        moments[1][i] = 0.999F * moments[1][i] + 0.001F * gradient * gradient;
+        self->state.weights[i] -= 0.01F * moments[0][i] / (1 - powf(0.9F, steps)) /
+                                  (sqrtf(moments[1][i] / (1 - powf(0.999F, steps))) + 1e-8F);
+        self->gradient[i] = 0;
+    }
+    return 0;
+}
+
+static void list_moments(toy *self, autotune_buffers *list) {
+    (void)self;
+    autotune_buffers_add(list, "moments", moments, sizeof moments, AUTOTUNE_BYTES, AUTOTUNE_STATE);
+}
+
+Test(check, a_doubled_gradient_loses_though_only_adams_update_is_compared) {
+    const char *const types[] = {"fp32", "bf16"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        toy *t = toy_start("0,2,5");
+        t->on_step = update_by_hidden_adam;
+        t->on_buffers = list_moments;
+        t->options.budget_seconds = 0.9;
+        EXPECT_OK(autotune_space_add(t->space, "dtype", types[i]));
+        json_t *trials = stored_trials(toy_search(t));
+        cr_expect(json_text_is(trial_with(trials, "a", "5"), "status", "wrong"), "%s", types[i]);
+    }
+}
+
 /* The last bits of a weight decide its gradient, so limits from probes would pass anything. With
  * a=5 it rounds another way, and a=2 does not. */
 static int amplify_last_bits(toy *self) {

@@ -14,6 +14,24 @@ static double hidden_optimum(toy *self) {
     return self->a == 3 && self->b == 2 ? 5 : 10 + self->a + self->b;
 }
 
+static int steps_of_five, good;
+
+static int fail_five_later(toy *self) {
+    return self->a == 5 && ++steps_of_five > good;
+}
+
+Test(search, a_candidate_that_fails_at_any_step_is_not_run_again) {
+    for (good = 0; good < 24; good++) {
+        toy *t = toy_start("0,5");
+        t->options.mode = AUTOTUNE_MODE_RETUNE;
+        t->on_step = fail_five_later;
+        t->options.budget_seconds = 0.9;
+        steps_of_five = 0;
+        toy_search(t);
+        cr_expect(t->a == 0 && steps_of_five == good + 1, "%d of %d", steps_of_five, good);
+    }
+}
+
 Test(search, a_space_that_fits_the_budget_is_tried_whole) {
     toy *t = toy_start("0,1,2,3");
     autotune_space_add(t->space, "b", "0,1,2");

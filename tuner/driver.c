@@ -20,10 +20,9 @@ terms driver_terms(const request *asked, const runner *run) {
                    .candidate_seconds = settings->candidate_seconds};
 }
 
-static double compile_seconds(void *context, const autotune_config *config, bool in_full) {
+static double compile_seconds(void *context, const autotune_config *config) {
     request *asked = context;
-    double seconds = asked->work.compile_seconds(asked->work.user, config);
-    return in_full ? team_max(&asked->ranks, seconds) : seconds;
+    return team_max(&asked->ranks, asked->work.compile_seconds(asked->work.user, config));
 }
 
 autotune_status driver_open_proposals(const driver *self, plan *planned) {

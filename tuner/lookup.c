@@ -1,6 +1,8 @@
 #include "tuner/lookup.h"
 
+#include "base/text.h"
 #include "tuner/plan/plan.h"
+#include "tuner/plan/twin.h"
 #include "tuner/result.h"
 
 #include <stdlib.h>
@@ -55,9 +57,21 @@ static bool is_answer(lookup *self, const json_t *stored, bool is_first, bool is
     return !stale && !goes_on(self, stored, is_recalled);
 }
 
-/* Under other code, every loser may be mended. Under the same, a failure may have passed. */
+/* Under other code, every loser may be mended, and the winner's twin may be broken. Under the same,
+ * a failure may have passed. */
 static json_t *list_losers(lookup *self) {
-    json_t *rows = journal_list_rejected(self->cache, json_integer_at(self->found, "id"));
+    int64_t id = json_integer_at(self->found, "id");
+    json_t *rows = may_search(self) ? journal_list_rejected(self->cache, id) : json_array();
+    json_t *all = self->is_new ? journal_list_trials(self->cache, id) : NULL;
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        json_t *row = json_array_get(all, i);
+        int status = text_index(trial_status_names, json_text_at(row, "status"));
+        if (status <= TRIAL_WRONG &&
+            twin_matches(json_object_get(row, "config"), json_object_get(self->found, "config"),
+                         self->asked->baseline))
+            json_array_insert(rows, 0, row);
+    }
+    json_decref(all);
     for (size_t i = json_array_size(rows); !self->is_new && i-- > 0;) {
         const json_t *row = json_array_get(rows, i);
         size_t tries =
@@ -85,7 +99,7 @@ void lookup_find(lookup *self, bool is_first) {
     self->is_new =
         team_any(ranks, asks && !journal_knows(self->cache, json_integer_at(self->found, "id"),
                                                self->identity));
-    self->losers = team_share(ranks, from, asks && may_search(self) ? list_losers(self) : NULL);
+    self->losers = team_share(ranks, from, asks ? list_losers(self) : NULL);
 }
 
 bool lookup_is_settled(const lookup *self) {

@@ -2,13 +2,12 @@
 
 #include "tuner/plan/evidence.h"
 #include "tuner/plan/standing.h"
+#include "tuner/plan/twin.h"
 
 static const double retrying_share = 0.1; /* of the budget, in which another failure may be tried */
 
-/* Most failures are in `apply`, and then cost neither a step nor a copy of the state. */
+/* The state is saved first, since an `apply` that fails may have damaged it. */
 static autotune_status run_failed(runner *run, const json_t *config) {
-    TRY(runner_apply(run, config));
-    TRY(runner_apply(run, run->baseline));
     if (!run->timer.kind)
         TRY(timer_open(&run->timer, &run->device));
     TRY(runner_save(run));
@@ -86,7 +85,8 @@ static recheck_finding read_finding(const plan *ended) {
                     defended->reason ? json_string_value(defended->reason) : "");
     if (expected != BASELINE && !defended->is_confirmed)
         return FAIL(ANSWER_FAILS, "there was no time to check it again");
-    return standing_winner(book) == expected
+    size_t winner = standing_winner(book);
+    return winner == expected || winner == twin_find(book, expected)
                ? ANSWER_HOLDS
                : FAIL(ANSWER_FAILS, "a candidate that had been rejected is now right, and faster");
 }

@@ -52,6 +52,14 @@ static bool may_race(const void *context, size_t index) {
     return steps_left(self, index) > (double)self->book.trials[index].spent_steps + DOZEN / 2.0;
 }
 
+/* No budget binds a recheck until the stored winner's fate is settled. */
+static bool is_defending(const plan *self) {
+    if (self->defended == NONE)
+        return false;
+    const trial *of = &self->book.trials[self->defended];
+    return !of->is_confirmed && !of->is_tied && !trial_is_rejected(of);
+}
+
 /* From the baseline's first block: the budget, and what it affords. */
 static void size_up(plan *self) {
     const ledger *book = &self->book;
@@ -125,6 +133,8 @@ static bool go_on_screening(plan *self, order *next) {
 static bool close_pair(const plan *self, order *next) {
     const block *last = &self->book.blocks[self->book.block_count - 1];
     size_t lacking = forecast_steps(&self->outlook, last->trial, 1);
+    if (last->trial != BASELINE && trial_is_rejected(&self->book.trials[last->trial]))
+        return false;
     lacking -= size_min(lacking, last->count);
     /* The baseline's step in a check may be all warm-up, and a little more makes it a pair. */
     *next = (order){ORDER_STEP, last->trial, TO_CHECK, lacking, .continues = true};
@@ -136,7 +146,6 @@ static bool close_pair(const plan *self, order *next) {
     size_t other = last->trial == BASELINE ? self->paired : BASELINE;
     size_t steps = forecast_steps(&self->outlook, other, self->pair_length);
     *next = (order){ORDER_STEP, other, TO_CONFIRM, steps};
-    next->is_essential = self->paired == self->defended;
     return true;
 }
 
@@ -212,7 +221,7 @@ static autotune_status explore(plan *self, double spent, double spare, order *ne
     }
     index = index == NONE ? find_trial(book, TRIAL_POSTPONED) : index;
     self->cut_short = index != NONE || (self->proposes && !self->is_exhausted);
-    *found = index != NONE && each <= spare;
+    *found = index != NONE && (each <= spare || index == self->defended);
     if (!*found || set_pace(self, length, next))
         return AUTOTUNE_OK;
     book->trials[index].started_s = spent;
@@ -233,7 +242,7 @@ static void strike_unprovable(plan *self) {
 }
 
 static bool strike_for_its_twin(ledger *book, size_t index) {
-    size_t twin = twin_find(book, index);
+    size_t twin = index == NONE ? NONE : twin_find(book, index);
     if (twin == NONE || book->trials[twin].status != TRIAL_WRONG)
         return false;
     book->trials[index].is_confirmed = false;
@@ -260,7 +269,6 @@ static bool prove(plan *self, size_t index, order *next) {
     proof_state state = proof_next(&self->outlook, who, next, &self->pair_length);
     self->paired = index;
     self->is_proving = true;
-    next->is_essential = defends;
     self->is_over = state == PROOF_LACKS_TIME;
     self->cut_short |= self->is_over;
     of->is_tied = state == PROOF_TIED;
@@ -312,7 +320,8 @@ static autotune_status choose(plan *self, double spent, order *next, bool *found
     }
     strike_unprovable(self);
     size_t leader = standing_leader(&self->book);
-    if (leader != NONE && strike_for_its_twin(&self->book, leader))
+    if (strike_for_its_twin(&self->book, leader) ||
+        strike_for_its_twin(&self->book, standing_winner(&self->book)))
         return AUTOTUNE_OK;
     double spare = spare_seconds(self, leader);
     *found = leader != NONE && test_newcomer(self, leader, next);
@@ -350,8 +359,7 @@ autotune_status plan_next(plan *self, double spent_seconds, order *next) {
     if (!found)
         *next = (order){ORDER_STOP};
     next->probes = self->outlook.how->probes;
-    next->is_essential |= self->terms.is_a_recheck &&
-                          (self->screened == BASELINE || self->screened == self->defended);
+    next->is_essential = is_defending(self) || (self->terms.is_a_recheck && !self->has_narrowed);
     return AUTOTUNE_OK;
 }
 

@@ -9,7 +9,7 @@ enum { MOST_IDLE_COMPILED = 40 };
 
 static int needs_no_compiling(void *user, const autotune_config *config) {
     const proposals *self = user;
-    return !self->holds_back || !(self->compile_seconds(self->context, config, false) > 0);
+    return !self->holds_back || !(self->compile_seconds(self->context, config) > 0);
 }
 
 autotune_status proposals_open(proposals *self, const strategy_kind *kind, uint64_t seed,
@@ -84,7 +84,7 @@ static autotune_status pick_neighbour(proposals *self, size_t index, double *sec
                 continue;
             *is_exhausted = false;
             autotune_config config = {.space = self->space, .point = self->scratch};
-            double guess = fmax(0, self->compile_seconds(self->context, &config, true));
+            double guess = fmax(0, self->compile_seconds(self->context, &config));
             if (guess >= *seconds)
                 continue;
             point_copy(self->space, self->point, self->scratch);

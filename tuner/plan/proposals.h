@@ -10,8 +10,8 @@ typedef struct proposals {
     /* Set by the caller. */
     autotune_space *space;
     size_t batch; /* how many are proposed at once */
-    /* Optional. Whether it is 0 is always asked; how much, only with `in_full`. */
-    double (*compile_seconds)(void *context, const autotune_config *config, bool in_full);
+    /* Optional. It must give every rank the same. */
+    double (*compile_seconds)(void *context, const autotune_config *config);
     void *context;
 
     strategy chooser; /* to which the caller adds priors */

@@ -5,6 +5,8 @@
 
 #include "tuner/plan/ledger.h"
 
+bool twin_matches(const json_t *finer, const json_t *config, const json_t *baseline);
+
 /* NONE if the ledger has none but the baseline. */
 size_t twin_find(const ledger *book, size_t index);
 

@@ -121,8 +121,8 @@ static autotune_status test_repeatability(inquiry *self) {
     checker *by = self->by;
     measured again = {by->candidate.expected, by->other.differences};
     bool ran = false;
-    by->has_repeated = true;
     TRY(replica_probe(&by->both, (nudge){0}, again, &ran));
+    by->has_repeated[self->at.lead > 0] = ran;
     judgement of = judgement_of(self, again, BASELINE);
     const char *stray = ran ? strength_find_unrepeatable(&of) : NULL;
     autotune_set_error("the baseline gives another '%s' each time from the same state, so no "
@@ -140,7 +140,7 @@ static autotune_status probe_while_wrong(inquiry *self, judgement *of, unsigned 
     measured probe = {by->candidate.expected, by->other.differences};
     while ((*wrong = convict(self, of, rules))) {
         self->result->needed_probes = true;
-        if (!by->has_repeated && self->at.span == 1)
+        if (!by->has_repeated[self->at.lead > 0] && self->at.span == 1)
             TRY(test_repeatability(self));
         level next = self->result->is_unrepeatable ? LEVELS : next_level(self, of, rules, most);
         if (next == LEVELS)

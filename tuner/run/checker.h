@@ -16,7 +16,7 @@ typedef struct checker {
     calibration later[LEVELS];
     bool **vouched; /* for each trial: see strength.h */
     size_t vouched_count;
-    bool has_repeated;
+    bool has_repeated[2]; /* at the first step, and at a later one */
     uint32_t seed;
 } checker;
 
