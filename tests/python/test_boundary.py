@@ -34,8 +34,16 @@ def press_ctrl_c():
     os.kill(os.getpid(), signal.SIGINT)
 
 
+@pytest.fixture
+def keyboard():
+    """A job that a shell runs in the background starts with Ctrl-C ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 @pytest.mark.parametrize("at_call", [2, 5, 9])
-def test_ctrl_c_restores_the_model_and_blames_nobody(at_call):
+def test_ctrl_c_restores_the_model_and_blames_nobody(keyboard, at_call):
     model, sample = model_that(press_ctrl_c, at_call), vectors()
     state = copy_state(model)
     with pytest.raises(KeyboardInterrupt):
