@@ -117,7 +117,8 @@ def test_dropout_does_not_blunt_the_check(every_precision):
 
 
 def test_other_randomness_rejects_nothing(every_precision):
-    tuner = tune(Meddling(lambda output: output + 0.3 * torch.randn_like(output)), vectors())
+    model = Meddling(lambda output: output + 0.3 * torch.randn_like(output))
+    tuner = tune(model, vectors(), use_fused=True)
     assert reasons_for_rejection(tuner) == []
 
 

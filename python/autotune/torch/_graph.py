@@ -19,6 +19,23 @@ def _nodes(losses: Any) -> Iterator[Any]:
             yield node
 
 
+def inputs_of(node: Any) -> list[Any]:
+    return [following for following, _ in node.next_functions if following is not None]
+
+
+def depths(loss: Tensor) -> dict[Any, int]:
+    """Each node's longest way down to a leaf."""
+    found: dict[Any, int] = {}
+    waiting = [loss.grad_fn] if loss.grad_fn else []
+    while waiting:
+        inputs = inputs_of(waiting[-1])
+        if unknown := [each for each in inputs if each not in found]:
+            waiting += unknown
+        else:
+            found[waiting.pop()] = 1 + max((found[each] for each in inputs), default=0)
+    return found
+
+
 def passes_through_fp16(losses: Any) -> bool:
     gradients = (each for node in _nodes(losses) for each in node._input_metadata)
     return any(gradient.dtype == torch.float16 for gradient in gradients)

@@ -1,8 +1,7 @@
 """Lets a model be trained for a while and leaves no trace of it."""
 
 import contextlib
-import random
-import sys
+import re
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -11,19 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from autotune._search import WorkloadError
+from autotune.torch._generators import find_generators
 from autotune.torch._switches import Flags
 
 # Dropout's masks differ between precisions and compile modes. At this rate it does all its work
 # and drops nothing, so candidates can be compared.
 _NEVER = 1e-12
-
-
-def _rewind_later(stack: contextlib.ExitStack, device: torch.device) -> None:
-    stack.callback(Flags.read().write)
-    stack.callback(random.setstate, random.getstate())
-    if numpy := sys.modules.get("numpy"):
-        stack.callback(numpy.random.set_state, numpy.random.get_state())
-    stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+_RATE = re.compile("drop|stochastic_?depth", re.IGNORECASE)
 
 
 def _restore(members: Any, saved: Any) -> None:
@@ -52,7 +45,9 @@ def rehearsal(model: nn.Module, device: torch.device, *, shares_memory: bool) ->
     """Puts the model in training mode, with stand-ins for its tensors. So their gradients, hooks
     and versions are not touched. If parameters share memory, the caller puts them back."""
     with contextlib.ExitStack() as stack:
-        _rewind_later(stack, device)
+        stack.callback(Flags.read().write)
+        for generator in find_generators(model, device):
+            stack.callback(generator.adopt)
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autocast(device.type, enabled=False))
@@ -78,6 +73,6 @@ def calm_dropout(model: nn.Module) -> None:
     """Until the rehearsal ends."""
     for module in model.modules():
         for key, value in vars(module).items():
-            is_rate = "drop" in (type(module).__name__ if key == "p" else key).lower()
+            is_rate = _RATE.search(type(module).__name__ if key == "p" else key)
             if is_rate and isinstance(value, float) and 0 < value < 1:
                 vars(module)[key] = _NEVER

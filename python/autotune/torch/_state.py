@@ -28,8 +28,8 @@ def describe(name: str, tensor: Tensor, role: Role, *, compared: bool = True) ->
 
 
 class Mirror:
-    """`home[key]` and its listed form. They are one memory unless the tensor is channels-last, or
-    the step has put another in its place."""
+    """`home[key]` and its listed form. They are one memory unless the tensor is channels-last or
+    scaled, or the step has put another in its place."""
 
     def __init__(
         self, name: str, home: dict[str, Any], key: str, *, turns: bool, compared: bool
@@ -38,11 +38,12 @@ class Mirror:
         self._tensor: Tensor = home[key]
         self._listed: Tensor = self._tensor.data
         self._turned: Tensor | None = None  # kept, since a CUDA Graph holds its address
-        self._name, self._compared = name, compared
+        self.name, self._compared = name, compared
+        self._factor = 1.0
 
     def describe(self) -> Buffer:
         """Afresh, since a step that resizes the tensor moves its memory."""
-        return describe(self._name, self._listed, Role.STATE, compared=self._compared)
+        return describe(self.name, self._listed, Role.STATE, compared=self._compared)
 
     def _apart(self) -> Tensor | None:
         live = self._home.get(self._key)
@@ -50,9 +51,14 @@ class Mirror:
             return None
         return None if live.data_ptr() == self._listed.data_ptr() else live.data
 
+    def scale(self, factor: float) -> None:
+        """From now on the step sees this multiple of what is listed."""
+        self._factor = factor
+        self._tensor.data = self._listed * factor
+
     def publish(self) -> None:
         if (live := self._apart()) is not None:
-            self._listed.copy_(live)
+            self._listed.copy_(live if self._factor == 1 else live / self._factor)
 
     def adopt(self, channels_last: bool) -> None:
         self._home[self._key] = self._tensor
@@ -63,7 +69,7 @@ class Mirror:
         elif self._turns:
             self._tensor.data = self._listed
         if (live := self._apart()) is not None:
-            live.copy_(self._listed)
+            live.copy_(self._listed if self._factor == 1 else self._listed * self._factor)
 
 
 def mirror_model(model: nn.Module) -> Iterator[Mirror]:

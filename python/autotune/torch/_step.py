@@ -9,8 +9,10 @@ from torch.utils.hooks import RemovableHandle
 
 from autotune._library import Role
 from autotune._search import Buffer, Config
-from autotune.torch import _forward, _graph, _state, _switches
+from autotune.torch import _forward, _graph, _residuals, _state, _switches
 from autotune.torch._batch import Batch, map_tensors
+from autotune.torch._generators import find_generators
+from autotune.torch._rehearsal import rehearsal
 
 _LARGEST_SCALE = 2.0**16
 _HEADROOM = 8  # so that no step overflows, and is timed without its update
@@ -36,6 +38,9 @@ class TrainingStep:
         self._is_reentrant: bool | None = None
         self._trained = [(name, p) for name, p in model.named_parameters() if p.requires_grad]
         self._mirrors = [*_state.mirror_model(model), *_state.mirror_optimizer(model, optimizer)]
+        self._generators = find_generators(model, device)
+        self._noise = torch.Generator(device)  # so that a probe draws what the baseline does
+        self._is_calm = not _residuals.has_norms(model)
         self._steps = torch.zeros((), dtype=torch.int64, device="cpu")
         self._step_count = 0
         self._loss: Tensor | None = None
@@ -66,6 +71,8 @@ class TrainingStep:
         self._flags.under(config, self._device).write()
         for mirror in self._mirrors:
             mirror.adopt(config.get("layout") == "nhwc")
+        for generator in self._generators:
+            generator.adopt()
         _switches.set_optimizer_form(self._optimizer, config["optimizer"])
         self._step_count = int(self._steps)
         for state in self._optimizer.state.values():
@@ -79,7 +86,9 @@ class TrainingStep:
         costs far more than rounding the weights does, since their errors do not cancel."""
 
         def shake(tensor: Tensor) -> Tensor:
-            return tensor * torch.empty_like(tensor).uniform_(1 - share, 1 + share)
+            factors = torch.empty_like(tensor, device=self._device)
+            factors.uniform_(1 - share, 1 + share, generator=self._noise)
+            return tensor * factors.to(tensor.device)
 
         def shake_both_ways(output: Tensor) -> Tensor:
             shaken = shake(output) if output.is_floating_point() else output
@@ -94,8 +103,21 @@ class TrainingStep:
             if any(weight.dim() > 1 for weight in module.parameters(recurse=False))
         ]
 
+    def _calm_residuals(self) -> None:
+        eager = {**self._config, "compile": "eager"}
+        with rehearsal(self._model, self._device, shares_memory=True):
+            _forward.install(self._model, _forward.Forward(self._model, self._device, eager, None))
+            loss = self._batch.copy_to(None).loss(self._model)
+            factors = _residuals.calming_factors(self._model, loss)
+        for mirror in self._mirrors:
+            if mirror.name in factors:
+                mirror.scale(factors[mirror.name])
+        self._is_calm = True
+
     def _start_forward(self) -> None:
         """Not in `apply`, so that an answer from the cache runs and compiles nothing."""
+        if not self._is_calm:
+            self._calm_residuals()
         build = _build_of(self._config)
         if build not in self._forwards:
             self._forwards[build] = _forward.Forward(self._model, self._device, self._config, None)
@@ -107,6 +129,7 @@ class TrainingStep:
     def _find_scale(self) -> float:
         """Where a long run's scaler would settle, less some headroom."""
         kept = [(buffer, buffer.clone()) for buffer in self._model.buffers()]
+        generators = find_generators(self._model, self._device)
         scale = _LARGEST_SCALE
         while scale > 1 / _LARGEST_SCALE:
             self._backward(0, torch.amp.GradScaler(self._device.type, scale))
@@ -115,6 +138,8 @@ class TrainingStep:
             scale /= 4
         for buffer, value in kept:
             buffer.copy_(value)
+        for generator in generators:
+            generator.adopt()
         return scale / _HEADROOM
 
     def _backward(self, turn: int, scaler: torch.amp.GradScaler) -> Tensor:
@@ -144,9 +169,12 @@ class TrainingStep:
     def buffers(self) -> Iterator[Buffer]:
         self._steps.fill_(self._step_count)
         yield _state.describe("steps", self._steps, Role.STATE)
-        yield from (mirror.describe() for mirror in self._mirrors)
         for mirror in self._mirrors:
             mirror.publish()
+            yield mirror.describe()
+        for generator in self._generators:
+            generator.publish()
+            yield generator.describe()
         if self._loss is None:
             return
         self._outputs["loss"] = self._loss.clone()
