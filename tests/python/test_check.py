@@ -9,6 +9,7 @@ from support import LOSS, Meddling, assert_state, copy_state, trials_of, vectors
 from torch import nn
 
 from autotune.torch import AutoTune, _knobs, _residuals
+from autotune.torch._batch import Batch, Call
 
 
 @pytest.fixture(autouse=True)
@@ -97,3 +98,11 @@ def test_a_model_that_draws_random_numbers_can_be_checked():
 def test_random_numbers_hide_no_error_from_the_probes():
     model = Noisy(lambda output: output * 1.3 if output.dtype == torch.bfloat16 else output)
     assert statuses(tune(model, vectors()))[1] == "wrong"
+
+
+def test_the_second_batch_of_a_text_holds_other_tokens():
+    text = {"ids": torch.arange(6).view(3, 2), "mask": torch.ones(3, 2).tril().long()}
+    other = Batch.from_call(Call((), text), None).another().call.kwargs
+    assert other["ids"].tolist() == [[4, 5], [0, 1], [2, 3]] and other["mask"].equal(text["mask"])
+    edges = Batch.from_call(Call((torch.ones(6), text["ids"]), {}), None).another().call.args[1]
+    assert edges.equal(text["ids"])

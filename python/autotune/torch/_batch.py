@@ -151,12 +151,18 @@ class Batch:
         return Batch(self.call.place(device), self.loss_fn, targets).map(_cut)
 
     def another(self) -> "Batch":
-        """With other inputs, to expose a step that reads stale ones. Integers may be indices."""
+        """With other inputs, to expose a step that reads stale ones. Integers may be indices, so
+        they change only if there is nothing else: then the samples swap their tokens."""
+        inputs = tensors_in(self.call)
+        is_text = not any(tensor.is_floating_point() for tensor in inputs)
+        tokens = next((each for each in inputs if is_text and each.dim() > 1), None)
 
-        def halve(tensor: Tensor) -> Tensor:
+        def change(tensor: Tensor) -> Tensor:
+            if tensor is tokens:
+                return tensor.roll(1, 0)
             return _cut(tensor / 2 if tensor.is_floating_point() else tensor)
 
-        return replace(self, call=self.call.map(halve))
+        return replace(self, call=self.call.map(change))
 
     def loss(self, model: nn.Module) -> Tensor:
         loss = self.loss_fn(self.call.to(model), *self.targets)
