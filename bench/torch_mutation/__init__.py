@@ -1,0 +1,1 @@
+"""Plants bugs in a PyTorch trainer's fast path, and counts what the check lets through."""
