@@ -5,7 +5,7 @@ import random
 import numpy
 import pytest
 import torch
-from support import LOSS, Meddling, assert_state, copy_state, trials_of, vectors
+from support import LOSS, Meddling, assert_state, copy_state, perceptron, trials_of, vectors
 from torch import nn
 
 from autotune.torch import AutoTune, _knobs, _residuals
@@ -106,3 +106,16 @@ def test_the_second_batch_of_a_text_holds_other_tokens():
     assert other["ids"].tolist() == [[4, 5], [0, 1], [2, 3]] and other["mask"].equal(text["mask"])
     edges = Batch.from_call(Call((torch.ones(6), text["ids"]), {}), None).another().call.args[1]
     assert edges.equal(text["ids"])
+
+
+def test_an_optimizer_that_rounds_its_moments_is_rejected(monkeypatch):
+    def step(self, real=torch.optim.AdamW.step):
+        real(self)
+        for state in self.state.values() if self.defaults["foreach"] else ():
+            state["exp_avg"].copy_(state["exp_avg"].bfloat16())
+
+    monkeypatch.setattr(torch.optim.AdamW, "step", step)
+    monkeypatch.setenv("AUTOTUNE_PIN", "precision=fp32")
+    tuner = AutoTune(perceptron())
+    tuner.optimize(use_compile=False, use_fused=False, sample=vectors(), loss_fn=LOSS)
+    assert "a sample of exp_avg" in trials_of(tuner)[1]["reason"]

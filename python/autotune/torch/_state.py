@@ -1,5 +1,6 @@
 """The tensors of a step, as the library sees them: always in plain order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from autotune._library import Role, Type
 from autotune._search import Buffer
 from autotune.torch._switches import convolution_weights
 
+_SAMPLED = 64  # elements of each tensor
 _TYPES = {
     torch.float32: Type.F32,
     torch.float64: Type.F64,
@@ -87,8 +89,8 @@ def mirror_model(model: nn.Module) -> Iterator[Mirror]:
 
 
 def mirror_optimizer(model: nn.Module, optimizer: Optimizer) -> Iterator[Mirror]:
-    """Allocates its state, which it would do lazily. That shows in the next update, so it is not
-    compared itself."""
+    """Allocates its state, which it would do lazily. It is not compared as state, where it would
+    outweigh the update."""
     turning = {id(weight) for weight in convolution_weights(model)}
     is_sgd = isinstance(optimizer, torch.optim.SGD)
     for name, parameter in model.named_parameters():
@@ -102,3 +104,15 @@ def mirror_optimizer(model: nn.Module, optimizer: Optimizer) -> Iterator[Mirror]
             yield Mirror(
                 f"{name}.{key}", state, key, turns=id(parameter) in turning, compared=False
             )
+
+
+def sample_moments(optimizer: Optimizer) -> dict[str, Tensor]:
+    """The next update shows a moment's error only in part, so some of each are outputs too."""
+    parts: dict[str, list[Tensor]] = defaultdict(list)
+    for state in optimizer.state.values():
+        for key in sorted(state.keys() - {"step"}):
+            sample = state[key].flatten()[:: 1 + state[key].numel() // _SAMPLED]
+            is_squared = key == "exp_avg_sq"
+            name = f"a sample of {'the root of ' * is_squared}{key} in {sample.dtype}"
+            parts[name].append(sample.sqrt() if is_squared else sample)
+    return {name: torch.cat(samples) for name, samples in parts.items()}

@@ -181,5 +181,6 @@ class TrainingStep:
         for name, parameter in self._trained:
             gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
             self._outputs[f"{name}.grad"] = gradient.to_dense().contiguous()
+        self._outputs.update(_state.sample_moments(self._optimizer))
         for name, output in self._outputs.items():
             yield _state.describe(name, output, Role.OUTPUT)
