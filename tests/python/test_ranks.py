@@ -22,7 +22,8 @@ def run_rank(rank, folder):
 
 
 def test_ranks_take_one_answer_and_stay_equal(tmp_path):
-    multiprocessing.spawn(run_rank, (tmp_path,), nprocs=2)
+    multiprocessing.set_forkserver_preload(["torch._dynamo"])  # one slow import for both ranks
+    multiprocessing.start_processes(run_rank, (tmp_path,), nprocs=2, start_method="forkserver")
     (first, weights), (second, others) = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     assert first["config"] == second["config"] and first["trials"] == second["trials"] == 3
     torch.testing.assert_close(weights, others, rtol=0, atol=0)
