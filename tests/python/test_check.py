@@ -7,9 +7,11 @@ import pytest
 import torch
 from support import LOSS, Meddling, assert_state, copy_state, perceptron, trials_of, vectors
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from autotune.torch import AutoTune, _knobs, _residuals
 from autotune.torch._batch import Batch, Call
+from autotune.torch._nudge import Nudge
 
 
 @pytest.fixture(autouse=True)
@@ -119,3 +121,15 @@ def test_an_optimizer_that_rounds_its_moments_is_rejected(monkeypatch):
     tuner = AutoTune(perceptron())
     tuner.optimize(use_compile=False, use_fused=False, sample=vectors(), loss_fn=LOSS)
     assert "a sample of exp_avg" in trials_of(tuner)[1]["reason"]
+
+
+def test_probes_shake_a_product_once_whether_a_layer_or_a_function_makes_it():
+    layer, inputs = nn.Linear(12, 32), vectors()[0]
+    exact = layer(inputs)
+    with Nudge(layer, 0.01, torch.Generator()):
+        direct = checkpoint(nn.functional.linear, inputs, *layer.parameters(), use_reentrant=False)
+        outputs = layer(inputs), direct
+    for output in outputs:
+        assert 0.009 < (output / exact - 1).abs().max() < 0.0101
+        [gradient] = torch.autograd.grad(output.sum(), layer.bias)
+        assert 0 < (gradient / len(inputs) - 1).abs().max() < 0.01

@@ -1,17 +1,18 @@
 """A whole training step, as a workload for the search. It lives inside a rehearsal."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
-from torch.utils.hooks import RemovableHandle
 
 from autotune._library import Role
 from autotune._search import Buffer, Config
 from autotune.torch import _forward, _graph, _residuals, _state, _switches
-from autotune.torch._batch import Batch, map_tensors
+from autotune.torch._batch import Batch
 from autotune.torch._generators import find_generators
+from autotune.torch._nudge import Nudge
 from autotune.torch._rehearsal import rehearsal
 
 _LARGEST_SCALE = 2.0**16
@@ -50,7 +51,7 @@ class TrainingStep:
         self._compiled_in: dict[tuple[str | None, ...], float] = {}
         self._scaler = torch.amp.GradScaler(device.type, enabled=False)
         self._scale: float | None = None
-        self._nudges: list[RemovableHandle] = []
+        self._nudge: Nudge | None = None
         self._leaves = sum(not any(module.children()) for module in model.modules())
 
     def compile_seconds(self, config: Config) -> float:
@@ -64,8 +65,9 @@ class TrainingStep:
 
     def apply(self, config: Config) -> None:
         self._config, self._loss = config, None
-        while self._nudges:
-            self._nudges.pop().remove()
+        if self._nudge:
+            self._nudge.remove()
+        self._nudge = None
         self._outputs.clear()
         self._optimizer.zero_grad()
         self._flags.under(config, self._device).write()
@@ -82,26 +84,8 @@ class TrainingStep:
         _forward.install(self._model, None)
 
     def nudge(self, share: float) -> None:
-        """Autocast rounds each product's result and gradient. Where samples' gradients cancel, that
-        costs far more than rounding the weights does, since their errors do not cancel."""
-
-        def shake(tensor: Tensor) -> Tensor:
-            factors = torch.empty_like(tensor, device=self._device)
-            factors.uniform_(1 - share, 1 + share, generator=self._noise)
-            return tensor * factors.to(tensor.device)
-
-        def shake_both_ways(output: Tensor) -> Tensor:
-            shaken = shake(output) if output.is_floating_point() else output
-            if shaken.requires_grad:
-                shaken.register_hook(lambda gradient: None if gradient is None else shake(gradient))
-            return shaken
-
         self._config = {**self._config, "compile": "eager"}  # or the hooks would be compiled
-        self._nudges = [
-            module.register_forward_hook(lambda _, __, out: map_tensors(shake_both_ways, out))
-            for module in self._model.modules()
-            if any(weight.dim() > 1 for weight in module.parameters(recurse=False))
-        ]
+        self._nudge = Nudge(self._model, share, self._noise)
 
     def _calm_residuals(self) -> None:
         eager = {**self._config, "compile": "eager"}
@@ -147,7 +131,8 @@ class TrainingStep:
         torch.clear_autocast_cache()  # inside the caller's autocast, nothing else would
         if any(tensor._version for tensor in self._batches[turn].call.tensors()):
             self._batches[turn] = self._batch.another() if turn else self._batch.copy_to(None)
-        loss = self._batches[turn].loss(self._model)
+        with self._nudge or contextlib.nullcontext():
+            loss = self._batches[turn].loss(self._model)
         if self._is_reentrant is None:
             self._is_reentrant = _graph.has_reentrant_checkpoint(loss)
         # Where it can, it spares any parameters that belong to the loss function.
