@@ -1,5 +1,6 @@
 """The tensors of a step, as the library sees them: always in plain order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from autotune._library import Role, Type
 from autotune._search import Buffer
 from autotune.torch._switches import convolution_weights
 
+_SAMPLED = 64  # elements of each tensor
 _TYPES = {
     torch.float32: Type.F32,
     torch.float64: Type.F64,
@@ -28,8 +30,8 @@ def describe(name: str, tensor: Tensor, role: Role, *, compared: bool = True) ->
 
 
 class Mirror:
-    """`home[key]` and its listed form. They are one memory unless the tensor is channels-last, or
-    the step has put another in its place."""
+    """`home[key]` and its listed form. They are one memory unless the tensor is channels-last or
+    scaled, or the step has put another in its place."""
 
     def __init__(
         self, name: str, home: dict[str, Any], key: str, *, turns: bool, compared: bool
@@ -38,11 +40,12 @@ class Mirror:
         self._tensor: Tensor = home[key]
         self._listed: Tensor = self._tensor.data
         self._turned: Tensor | None = None  # kept, since a CUDA Graph holds its address
-        self._name, self._compared = name, compared
+        self.name, self._compared = name, compared
+        self._factor = 1.0
 
     def describe(self) -> Buffer:
         """Afresh, since a step that resizes the tensor moves its memory."""
-        return describe(self._name, self._listed, Role.STATE, compared=self._compared)
+        return describe(self.name, self._listed, Role.STATE, compared=self._compared)
 
     def _apart(self) -> Tensor | None:
         live = self._home.get(self._key)
@@ -50,9 +53,14 @@ class Mirror:
             return None
         return None if live.data_ptr() == self._listed.data_ptr() else live.data
 
+    def scale(self, factor: float) -> None:
+        """From now on the step sees this multiple of what is listed."""
+        self._factor = factor
+        self._tensor.data = self._listed * factor
+
     def publish(self) -> None:
         if (live := self._apart()) is not None:
-            self._listed.copy_(live)
+            self._listed.copy_(live if self._factor == 1 else live / self._factor)
 
     def adopt(self, channels_last: bool) -> None:
         self._home[self._key] = self._tensor
@@ -63,7 +71,7 @@ class Mirror:
         elif self._turns:
             self._tensor.data = self._listed
         if (live := self._apart()) is not None:
-            live.copy_(self._listed)
+            live.copy_(self._listed if self._factor == 1 else self._listed * self._factor)
 
 
 def mirror_model(model: nn.Module) -> Iterator[Mirror]:
@@ -81,8 +89,8 @@ def mirror_model(model: nn.Module) -> Iterator[Mirror]:
 
 
 def mirror_optimizer(model: nn.Module, optimizer: Optimizer) -> Iterator[Mirror]:
-    """Allocates its state, which it would do lazily. That shows in the next update, so it is not
-    compared itself."""
+    """Allocates its state, which it would do lazily. It is not compared as state, where it would
+    outweigh the update."""
     turning = {id(weight) for weight in convolution_weights(model)}
     is_sgd = isinstance(optimizer, torch.optim.SGD)
     for name, parameter in model.named_parameters():
@@ -96,3 +104,15 @@ def mirror_optimizer(model: nn.Module, optimizer: Optimizer) -> Iterator[Mirror]
             yield Mirror(
                 f"{name}.{key}", state, key, turns=id(parameter) in turning, compared=False
             )
+
+
+def sample_moments(optimizer: Optimizer) -> dict[str, Tensor]:
+    """The next update shows a moment's error only in part, so some of each are outputs too."""
+    parts: dict[str, list[Tensor]] = defaultdict(list)
+    for state in optimizer.state.values():
+        for key in sorted(state.keys() - {"step"}):
+            sample = state[key].flatten()[:: 1 + state[key].numel() // _SAMPLED]
+            is_squared = key == "exp_avg_sq"
+            name = f"a sample of {'the root of ' * is_squared}{key} in {sample.dtype}"
+            parts[name].append(sample.sqrt() if is_squared else sample)
+    return {name: torch.cat(samples) for name, samples in parts.items()}
