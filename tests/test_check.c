@@ -363,15 +363,25 @@ Test(check, an_unlisted_moment_is_named) {
     EXPECT_CONTAINS(run("bin/autotune-db inspect", 0).out, "(weak check)");
 }
 
+static double nudged_by;
+
+static void nudge_next_step(void *user, double size) {
+    (void)user;
+    nudged_by = size;
+}
+
+/* a=5 needs probes at step 1, where the baseline still repeats itself. */
 static int add_unlisted_noise_late(toy *self) {
     for (size_t i = 0; i < TOY_WIDTH; i++)
-        self->gradient[i] *= self->a ? 1.012F : 1;
+        self->gradient[i] *= (float)(1 + 4 * nudged_by + 0.003 * self->a);
+    nudged_by = 0;
     return self->state.steps > 2 ? add_unlisted_noise(self) : 0;
 }
 
 Test(check, unlisted_noise_that_starts_late_is_named_too) {
     toy *t = toy_start("0,5");
     t->on_step = add_unlisted_noise_late;
+    t->work.nudge = nudge_next_step;
     noise_size = 0.3;
     EXPECT_OK(autotune_space_add(t->space, "dtype", "bf16"));
     expect_no_winner_for(t, "another 'gradient' each time");
