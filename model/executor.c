@@ -1,5 +1,7 @@
 #include "model/executor.h"
 
+#include "model/rounding.h"
+
 #include <stdlib.h>
 
 static autotune_status bind_memory(executor *self, void *const *homes) {
@@ -54,14 +56,23 @@ autotune_status executor_bind(executor *self, engine *on, void *const *homes,
 
 static autotune_status queue_kernels(void *user) {
     const executor *self = user;
-    for (size_t n = 0; n < self->code.instruction_count; n++)
-        TRY(kernel_run(&self->launches[n].kernel, self->launches[n].operands));
+    for (const launch *each = self->launches; each < self->launches + self->code.instruction_count;
+         each++) {
+        const kernel_problem *problem = &each->kernel.problem;
+        if (self->logits_type && problem->op == KERNEL_CROSS_ENTROPY &&
+            problem->type == AUTOTUNE_F32)
+            TRY(round_in_place(self->engine, each->operands[1], problem->rows * problem->columns,
+                               self->logits_type));
+        TRY(kernel_run(&each->kernel, each->operands));
+    }
     return AUTOTUNE_OK;
 }
 
 /* The first run goes kernel by kernel, so that libraries do their lazy set-up outside a capture. */
 autotune_status executor_run(executor *self) {
     const step_recorder *recorder = self->engine->backend->recorder;
+    if (self->logits_type)
+        return queue_kernels(self);
     if (self->recording)
         return recorder->replay(self->engine, self->recording);
     TRY(queue_kernels(self));

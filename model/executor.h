@@ -19,6 +19,7 @@ typedef struct executor {
     launch *launches;     /* for each instruction */
     bool wants_recording; /* set by the caller: replay it as one launch, if the back end can */
     void *recording;
+    autotune_type logits_type; /* set by the caller: 0, or what fp32 logits are rounded to */
 } executor;
 
 /* `homes` has an address for each home but the temporaries'. `variants` maps problems' names to

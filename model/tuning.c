@@ -22,7 +22,18 @@ typedef struct tuning {
 
 static int apply(void *user, const autotune_config *config) {
     tuning *self = user;
+    self->trainer->steps[0].executor.logits_type = 0;
     return (int)knobs_apply(&self->knobs, config, self->trainer);
+}
+
+/* A language model soon gives every token the same logits. Their rounding errors then add up over
+ * the batch while the true gradients cancel, which no nudge of the weights can show. */
+static void nudge(void *user, double share) {
+    autotune_trainer *trainer = ((tuning *)user)->trainer;
+    const engine *on = &trainer->engine;
+    const precision *like = &precisions[share < 0x1p-8 ? PRECISION_FP16 : PRECISION_BF16];
+    if (share >= 0x1p-11 && !on->backend->refuses_precision(on, like->name))
+        trainer->steps[0].executor.logits_type = like->type;
 }
 
 /* A cache hit runs no step, and so no audit. */
@@ -105,6 +116,7 @@ static autotune_status search(tuning *self, const autotune_options *options) {
         .stream = trainer->engine.device.stream,
         .version = trainer->engine.version,
         .shortlist = shortlist,
+        .nudge = nudge,
     };
     TRY(audit_calm_residuals(trainer, true));
     TRY(autotune_search(&work, options, &trainer->result));
