@@ -161,3 +161,12 @@ Test(plan, a_leader_that_goes_wrong_late_wins_in_no_budget) {
     for (int budget = 4; budget < 400; budget += 1 + budget / 10)
         cr_expect_eq(simulate_many((planted){0, 2, QUIET}, budget, 7, true).found, 0, "%d", budget);
 }
+
+Test(plan, a_clear_leader_is_unseated_by_a_faster_trial_and_not_by_a_luckier_one) {
+    planted first = {ALL_ON, 2, .jitter = 0.1, .cold = 0.5, .near_miss = 0.06};
+    planted later = {1, 2, .jitter = 0.03, .cold = 0.5, .near_miss = 0.15};
+    planted close = {1, 2, .jitter = 0.1, .cold = 0.5, .near_miss = 0.04};
+    cr_expect_geq(simulate_many(first, 60, 300, false).found, 291);
+    cr_expect_geq(simulate_many(later, 60, 300, false).found, 291);
+    cr_expect_geq(simulate_many(close, AMPLE, 30, false).found, 28);
+}

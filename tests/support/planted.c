@@ -29,6 +29,9 @@ static double slowness_at(planted *self, double now) {
 
 double planted_step(planted *self, int switches, int position, double now) {
     double time = switches == self->fast ? 1 / self->speedup : 1;
+    if (self->near_miss > 0 && switches & 1)
+        time = (1 + self->near_miss * __builtin_popcount((unsigned)(switches ^ self->fast))) /
+               self->speedup;
     time *= 1 + (self->has_run & 1U << switches ? 0 : self->cold) + (position ? 0 : self->warm_up);
     self->has_run |= 1U << switches;
     self->placed = position ? self->placed : self->placement * random_normal(&self->random);

@@ -21,6 +21,8 @@ typedef struct planted {
     double spells;    /* the mean length of a neighbour's, and of the calm between; 0 for none */
     double cold, warm_up; /* extra, as a share: for a configuration's first step ever, and after
                              each apply */
+    double near_miss; /* if not 0, all with the first switch on are fast, less this share for each
+                         other switch that differs */
     random_stream random;
 
     double spell_ends, slowness, placed;

@@ -22,6 +22,12 @@ bool standing_is_clear(const trial *of) {
     return of->estimate.samples > 1 && at_worst(of, 3) < 0;
 }
 
+/* Among many near ties, one looks best by luck. What was proposed earlier was likelier to win. */
+static bool unseats(const trial *later, const trial *leader) {
+    double doubt = hypot(later->estimate.doubt, leader->estimate.doubt);
+    return !standing_is_clear(leader) || later->estimate.cost + 2 * doubt < leader->estimate.cost;
+}
+
 static size_t find_best(const ledger *book, bool must_be_confirmed) {
     size_t best = trial_is_rejected(&book->trials[BASELINE]) ? NONE : BASELINE;
     double to_beat = best == NONE || must_be_confirmed ? INFINITY : -SMALLEST_GAIN;
@@ -34,7 +40,8 @@ static size_t find_best(const ledger *book, bool must_be_confirmed) {
         if (each->is_confirmed)
             score = fmin(score, 0) - SMALLEST_GAIN - 1e-9;
         if (is_in_the_running(each) && (each->is_confirmed || !must_be_confirmed) &&
-            score < to_beat) {
+            score < to_beat &&
+            (best == NONE || best == BASELINE || unseats(each, &book->trials[best]))) {
             best = i;
             to_beat = score;
         }
