@@ -170,3 +170,8 @@ Test(plan, a_clear_leader_is_unseated_by_a_faster_trial_and_not_by_a_luckier_one
     cr_expect_geq(simulate_many(later, 60, 300, false).found, 291);
     cr_expect_geq(simulate_many(close, AMPLE, 30, false).found, 28);
 }
+
+Test(plan, in_a_tight_budget_a_modest_gain_is_proved_before_more_is_tried) {
+    planted job = {ALL_ON, 1.4, .jitter = 0.1, .cold = 0.6, .warm_up = 0.1, .near_miss = 0.03};
+    cr_expect_geq(simulate_many(job, 55, 300, false).found, 250);
+}

@@ -63,6 +63,11 @@ autotune_status calibration_add(calibration *self, size_t width, const expectati
         add_to_update(&whole, &expected[i], &differences[i]);
         if (expected[i].is_state)
             self->state_element = fmax(self->state_element, self->spreads[i].element);
+        if (expected[i].is_state || self->spreads[i].is_noise || differences[i].expected_norm == 0)
+            continue;
+        self->output_error =
+            fmax(self->output_error, differences[i].error / differences[i].expected_norm);
+        self->output_element = fmax(self->output_element, self->spreads[i].element);
     }
     self->update_change = fmax(self->update_change, norm_change(&whole));
     return AUTOTUNE_OK;

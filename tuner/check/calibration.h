@@ -25,6 +25,9 @@ typedef struct calibration {
     spread *spreads;      /* NULL until a probe has stayed finite */
     int probes;           /* that were tried */
     double state_element; /* the worst element of any state */
+    /* The worst of any output, as shares. A ReLU that tips may hit any row, so what a probe did
+     * to one, the candidate may do to another. */
+    double output_error, output_element;
     double update_change; /* in the norm of the whole update */
 } calibration;
 

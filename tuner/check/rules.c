@@ -67,6 +67,12 @@ double rules_distance_floor(level precision) {
     return fmin(element_floor(precision), fmax(0.01, 2 * level_nudge(precision)));
 }
 
+/* What accidents may do to an element. Coarser precisions have floors that cover them. */
+static double accidents_floor(const judgement *of, level precision) {
+    double seen = precision == LEVEL_FP32 ? of->calibrations[LEVEL_FP32].output_element : 0;
+    return fmax(element_floor(precision), 2 * seen);
+}
+
 static double root_count(const expectation *expected) {
     return sqrt((double)expected->count);
 }
@@ -192,9 +198,10 @@ static limits limits_for(const judgement *of, size_t row) {
         return quiet;
     }
     double floor = fmax(rules_distance_floor(precision), has_drifted(of) ? least_share : 0);
+    floor = fmax(floor, fmin(least_share, 3 * of->calibrations[LEVEL_FP32].output_error));
     limits allowed = {
         .error = 3 * probes->error + floor * of->differences[row].expected_norm,
-        .element = 4 * probes->element + element_floor(precision),
+        .element = 4 * probes->element + accidents_floor(of, precision),
         .norm_change = fmax(log(1.5), 3 * probes->norm_change),
     };
     if (expected->is_state)
@@ -215,7 +222,8 @@ static bool is_outlier(const judgement *of, size_t row, size_t rank) {
     level precision = rules_level(of, row);
     const spot *worst = of->differences[row].worst;
     const spread *probes = probes_at(of, precision, row);
-    if (of->expected[row].count < SMALLEST_CROWD || worst[rank].error <= element_floor(precision) ||
+    if (of->expected[row].count < SMALLEST_CROWD ||
+        worst[rank].error <= accidents_floor(of, precision) ||
         worst[rank].error <= stands_out_by * worst[MOST_OUTLIERS].error)
         return false;
     /* A second look redraws fp32's accidents entirely, but coarser ones only in part. In state

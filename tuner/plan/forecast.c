@@ -7,7 +7,7 @@
 
 enum { ROUNDS_OF_A_LENGTH = 4 };
 
-static const double most_for_pairs = 0.35; /* of the budget, that a forecast holds back for them */
+static const double most_for_pairs = 0.6; /* of the budget, that a forecast holds back for them */
 
 size_t forecast_steps(const outlook *from, size_t index, size_t length) {
     const estimate *own = &from->book->trials[index].estimate;
@@ -39,7 +39,7 @@ double forecast_proof_seconds(const outlook *from, size_t index, unsigned wanted
                               size_t pairs_so_far, int probes) {
     const ledger *book = from->book;
     double gain = fmax(fabs(book->trials[index].estimate.cost), 0.01);
-    double pairs = (double)from->how->fewest_pairs + 16 * pow(book->noise / gain, 2);
+    double pairs = (double)from->how->fewest_pairs + 32 * pow(book->noise / gain, 2);
     bool checks_pair = forecast_steps(from, BASELINE, 1) == 1;
     double seconds = 0;
     for (size_t c = 0; c < CHECKPOINTS; c++) {

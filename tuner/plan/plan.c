@@ -11,11 +11,10 @@
 #include <math.h>
 #include <string.h>
 
-enum { STEPS_OF_A_PROOF = 40, DOZEN = 12 /* steps, that a candidate may always have */ };
+enum { STEPS_OF_A_PROOF = 50, DOZEN = 12 /* steps, that a candidate may always have */ };
 
 static const double narrowing_share = 0.4;         /* of the budget, at most */
 static const double share_before_compiling = 0.25; /* of the time that is left then, at most */
-static const double share_for_small_gain = 0.55;   /* of the budget, kept for its proof at most */
 static const double wanted_error = 0.03;           /* of a cost that guides the strategy */
 
 autotune_status plan_open(plan *self, terms given, json_t *baseline, bool is_traced) {
@@ -284,10 +283,7 @@ static double spare_seconds(const plan *self, size_t leader) {
     if (leader == NONE || !standing_is_promising(&self->book.trials[leader]) ||
         proof_least_seconds(&self->outlook, leader) > self->left)
         return self->left;
-    double reserve = proof_reserve(&self->outlook, leader);
-    if (self->book.trials[leader].estimate.cost > -log(HOPELESS)) /* there may be far better */
-        reserve = fmin(reserve, share_for_small_gain * self->outlook.budget_seconds);
-    return self->left - reserve;
+    return self->left - proof_reserve(&self->outlook, leader);
 }
 
 /* With nothing left to try: races the leader's rivals, and then proves it. */

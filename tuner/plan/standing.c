@@ -15,7 +15,7 @@ static double at_worst(const trial *of, double doubts) {
 }
 
 bool standing_is_promising(const trial *of) {
-    return of->is_confirmed || at_worst(of, 2) < 0 || at_worst(of, 1) < -0.1;
+    return of->is_confirmed || at_worst(of, 2) < 0 || at_worst(of, 1) < -0.05;
 }
 
 bool standing_is_clear(const trial *of) {
@@ -25,7 +25,8 @@ bool standing_is_clear(const trial *of) {
 /* Among many near ties, one looks best by luck. What was proposed earlier was likelier to win. */
 static bool unseats(const trial *later, const trial *leader) {
     double doubt = hypot(later->estimate.doubt, leader->estimate.doubt);
-    return !standing_is_clear(leader) || later->estimate.cost + 2 * doubt < leader->estimate.cost;
+    return !standing_is_promising(leader) ||
+           later->estimate.cost + 2 * doubt < leader->estimate.cost;
 }
 
 static size_t find_best(const ledger *book, bool must_be_confirmed) {
