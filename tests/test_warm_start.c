@@ -65,12 +65,10 @@ Test(warm_start, a_larger_budget_goes_on_from_a_search_cut_short) {
     t->options.budget_seconds = 0.7;
     json_t *second = toy_search(t);
     json_t *trials = stored_trials(second);
-    double inherited = json_number_at(second, "inherited_trials");
-    cr_expect(inherited == tried - 2 || inherited == tried - 3,
-              "all but the baseline, the leader and perhaps a rival, not %g of %g", inherited,
-              tried);
-    cr_expect_eq((double)count_inherited(trials), inherited);
-    cr_expect_eq((double)json_array_size(trials), inherited + json_number_at(second, "trials"));
+    cr_expect_eq(json_number_at(second, "inherited_trials"), tried - 2,
+                 "but the baseline and the leader");
+    cr_expect_eq((double)count_inherited(trials), tried - 2);
+    cr_expect_eq((double)json_array_size(trials), tried - 2 + json_number_at(second, "trials"));
     cr_expect_gt((double)json_array_size(trials), tried);
     cr_expect_geq(json_number_at(second, "speedup"), json_number_at(first, "speedup") - 1e-6);
 

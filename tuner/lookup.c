@@ -62,7 +62,7 @@ static bool is_answer(lookup *self, const json_t *stored, bool is_first, bool is
 static json_t *list_losers(lookup *self) {
     int64_t id = json_integer_at(self->found, "id");
     json_t *rows = may_search(self) ? journal_list_rejected(self->cache, id) : json_array();
-    json_t *all = self->is_new ? journal_list_trials(self->cache, id) : NULL;
+    json_t *all = self->is_new ? journal_list_own_trials(self->cache, id) : NULL;
     for (size_t i = 0; i < json_array_size(all); i++) {
         json_t *row = json_array_get(all, i);
         int status = text_index(trial_status_names, json_text_at(row, "status"));

@@ -127,7 +127,7 @@ Test(gpu_search, state_on_the_gpu_is_found_compared_in_chunks_and_restored) {
     const json_t *entry = json_array_get(stored_entries(), 0);
     cr_expect_str_eq(json_text_at(entry, "device"), on->device.identity);
     EXPECT_CONTAINS(json_text_at(trial_with(stored_trials(entry), "fast", "1"), "reason"),
-                    "state 'weights': element 70000 moved by 0");
+                    "state 'weights': 1 or more elements from 70000");
     char *after = keep_memory(malloc(size));
     EXPECT_OK(engine_read(on, after, subject.weights, size));
     cr_expect(subject.on_host == 1 && after[0] == 0x3E && memcmp(after, after + 1, size - 1) == 0);

@@ -94,6 +94,13 @@ json_t *journal_list_trials(journal *self, int64_t id) {
     return team_share(self->ranks, 0, trials);
 }
 
+json_t *journal_list_own_trials(journal *self, int64_t id) {
+    json_t *trials = NULL;
+    if (self->cache)
+        went_well(self, db_list_trials(self->cache, id, &trials));
+    return trials;
+}
+
 json_t *journal_list_rejected(journal *self, int64_t id) {
     json_t *trials = NULL;
     if (self->cache)

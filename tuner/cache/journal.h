@@ -30,6 +30,7 @@ json_t *journal_list_costs(journal *self, int64_t id);
 json_t *journal_list_trials(journal *self, int64_t id);
 
 /* These are about this rank's own file. */
+json_t *journal_list_own_trials(journal *self, int64_t id);
 json_t *journal_list_rejected(journal *self, int64_t id);
 size_t journal_count_runs(journal *self, int64_t id);
 bool journal_knows(journal *self, int64_t id, const char *executable);

@@ -25,7 +25,7 @@ bool standing_is_clear(const trial *of) {
 /* Among many near ties, one looks best by luck. What was proposed earlier was likelier to win. */
 static bool unseats(const trial *later, const trial *leader) {
     double doubt = hypot(later->estimate.doubt, leader->estimate.doubt);
-    return !standing_is_promising(leader) ||
+    return !leader->estimate.samples || !standing_is_promising(leader) ||
            later->estimate.cost + 2 * doubt < leader->estimate.cost;
 }
 

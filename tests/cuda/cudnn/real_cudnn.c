@@ -131,7 +131,8 @@ static void plan_model(tally *self, const char *name, size_t batch) {
     autotune_model *model = builtin_build(builtin);
     EXPECT_OK(graph_seal(model, &sealed));
     for (int i = 0; i < 4 * PRECISIONS; i++) {
-        recipe how = {&precisions[i / 4], i % 2 ? COMPILE_EAGER : COMPILE_MAX_AUTOTUNE,
+        /* Not max-autotune, whose batch norms keep masks and so are never cuDNN's. */
+        recipe how = {&precisions[i / 4], i % 2 ? COMPILE_EAGER : COMPILE_REDUCE_OVERHEAD,
                       FORM_FUSED,         i / 2 % 2 ? LAYOUT_NHWC : LAYOUT_NCHW,
                       OPTIONAL_FLAGS,     1};
         program step;
