@@ -242,18 +242,6 @@ Test(cache, another_try_of_a_failure_leaves_the_state_alone) {
     cr_expect(t->applies > 1 && t->a == 2);
 }
 
-static int (*apply_toy)(void *user, const autotune_config *config);
-
-static int apply_with_amp(void *user, const autotune_config *config) {
-    int code = apply_toy(user, config);
-    ((toy *)user)->b = (int)autotune_config_int(config, "use_amp");
-    return code;
-}
-
-static double cost_with_amp(toy *self) {
-    return 10 - self->a - 4 * self->b;
-}
-
 static int scale_slightly(toy *self) {
     for (size_t i = 0; i < TOY_WIDTH && self->a; i++)
         self->gradient[i] *= 1.004F;
@@ -263,14 +251,11 @@ static int scale_slightly(toy *self) {
 Test(cache, a_recheck_covers_the_winners_twin) {
     toy *t = toy_start("0,3");
     EXPECT_OK(autotune_space_add(t->space, "use_amp", "0,1"));
-    apply_toy = t->work.apply;
-    t->work.apply = apply_with_amp;
-    t->cost_ms = cost_with_amp;
     toy_search(t);
     t->options.mode = AUTOTUNE_MODE_CACHE_ONLY;
     rebuild();
     EXPECT_SOURCE(t, "cache");
-    cr_expect(t->a == 3 && t->b == 1);
+    cr_expect(t->a == 3 && t->use_amp);
     rebuild();
     t->on_step = scale_slightly;
     EXPECT_SOURCE(t, "baseline");

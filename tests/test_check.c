@@ -535,18 +535,6 @@ Test(check, a_baseline_that_diverges_is_a_reference_until_it_does) {
     EXPECT_CONTAINS(json_text_at(trial_with(trials, "a", "7"), "reason"), "step 9");
 }
 
-static int (*apply_toy)(void *user, const autotune_config *config);
-
-static int apply_with_amp(void *user, const autotune_config *config) {
-    int code = apply_toy(user, config);
-    ((toy *)user)->b = (int)autotune_config_int(config, "use_amp");
-    return code;
-}
-
-static double cost_with_amp(toy *self) {
-    return 10 - self->a - 4 * self->b;
-}
-
 static int scale_slightly(toy *self) {
     for (size_t i = 0; i < TOY_WIDTH && self->a && self->state.steps + 1 >= faulty_step; i++)
         self->gradient[i] *= 1.004F;
@@ -557,22 +545,21 @@ Test(check, what_is_wrong_in_fp32_does_not_win_behind_the_rounding_of_bf16) {
     for (faulty_step = 1; faulty_step < 20; faulty_step += 9) {
         toy *t = toy_start("0,3");
         EXPECT_OK(autotune_space_add(t->space, "use_amp", "0,1"));
-        apply_toy = t->work.apply;
-        t->work.apply = apply_with_amp;
-        t->cost_ms = cost_with_amp;
         t->on_step = scale_slightly;
         t->options.mode = AUTOTUNE_MODE_RETUNE;
         toy_search(t);
-        cr_expect_eq(t->b, 1);
+        cr_expect(t->use_amp);
         cr_expect_eq(t->a, faulty_step > 16 ? 3 : 0, "from step %d", (int)faulty_step);
     }
 }
+
+static int (*apply_toy)(void *user, const autotune_config *config);
 
 static int apply_path(void *user, const autotune_config *config) {
     int code = apply_toy(user, config);
     const char *path = autotune_config_get(config, "path");
     ((toy *)user)->a = strcmp(path, "hasty") == 0 ? 5 : 0;
-    ((toy *)user)->b = strcmp(path, "bf16") == 0;
+    ((toy *)user)->use_amp = strcmp(path, "bf16") == 0;
     return code;
 }
 
@@ -581,10 +568,9 @@ Test(check, another_value_of_the_knob_that_names_a_precision_is_no_twin) {
     EXPECT_OK(autotune_space_add(t->space, "path", "plain,hasty,bf16"));
     apply_toy = t->work.apply;
     t->work.apply = apply_path;
-    t->cost_ms = cost_with_amp;
     t->on_step = scale_slightly;
     toy_search(t);
-    cr_expect(t->a == 0 && t->b == 1);
+    cr_expect(t->a == 0 && t->use_amp);
 }
 
 Test(check, precision_is_read_from_any_knob) {

@@ -15,6 +15,7 @@ static int apply(void *user, const autotune_config *config) {
     self->a = number_of(config, "a");
     self->b = number_of(config, "b");
     self->c = number_of(config, "c");
+    self->use_amp = number_of(config, "use_amp");
     int code = self->on_apply ? self->on_apply(self) : 0;
     self->apply_failed = code != 0;
     return code;
@@ -30,7 +31,7 @@ static int step(void *user) {
     int code = self->on_step ? self->on_step(self) : 0;
     for (size_t i = 0; i < TOY_WIDTH; i++)
         self->state.weights[i] -= 0.01F * self->gradient[i];
-    fake_clock_spend(self->cost_ms ? self->cost_ms(self) : 10 - self->a);
+    fake_clock_spend(self->cost_ms ? self->cost_ms(self) : 10 - self->a - 4 * self->use_amp);
     self->state.steps++;
     return code;
 }

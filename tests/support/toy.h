@@ -18,13 +18,13 @@ typedef struct toy_state {
 typedef struct toy {
     toy_state state;
     float gradient[TOY_WIDTH];
-    int a, b, c; /* the knobs; 0 if absent */
+    int a, b, c, use_amp; /* the knobs; 0 if absent */
     int applies, steps;
     bool apply_failed;
     random_stream noise;
 
     /* All optional. */
-    double (*cost_ms)(struct toy *self); /* 10 - a by default */
+    double (*cost_ms)(struct toy *self); /* 10 - a - 4 * use_amp by default */
     int (*on_apply)(struct toy *self);
     int (*on_step)(struct toy *self); /* between the gradient and the update */
     void (*on_buffers)(struct toy *self, autotune_buffers *list);
