@@ -69,6 +69,9 @@ static void expect_tuned(toy *t) {
 Test(footprint, a_search_peaks_within_eleven_quarters_of_the_job) {
     toy *t = start_large_toy();
     size_t job = resident();
+#ifdef __SANITIZE_ADDRESS__
+    cr_skip_test("the sanitizer keeps freed memory resident");
+#endif
     expect_tuned(t);
     cr_expect_leq((double)most_resident, 2.75 * (double)job);
 }
