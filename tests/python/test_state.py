@@ -17,7 +17,7 @@ from support import (
     vectors,
 )
 
-from autotune.torch import _state, tune
+from autotune.torch import _snapshot, _spill, _state, tune
 
 EAGER = "compile=eager,precision=fp32"
 samples_seen = 0
@@ -62,6 +62,39 @@ def test_state_that_we_were_not_told_of_is_named_and_sees_each_step_once():
     words = " ".join(str(each.message) for each in warned)
     for name in ("scheduler", "losses", "samples_seen", "meter", "ticks", "counts"):
         assert f"'{name}'" in words and name in step.result["state_found"]
+
+
+def test_large_state_that_first_changes_late_is_undone_from_a_file(monkeypatch):
+    monkeypatch.setattr(_snapshot, "_MOST_IN_MEMORY", 0)
+    monkeypatch.setattr(_spill, "_PIECE_BYTES", 64)
+    written, write = [], _spill.Spill.__init__
+    monkeypatch.setattr(
+        _spill.Spill, "__init__", lambda s, v: written.append(v.shape) or write(s, v)
+    )
+    model = perceptron()
+    optimizer = torch.optim.AdamW(model.parameters())
+    bank, average, table = torch.zeros(3, 50), torch.zeros(40, 7).t(), numpy.zeros((2, 30))[:, ::-1]
+    data_set, inner = torch.randn(100, 12), usual_step(model, optimizer)
+
+    def train_step(batch, is_late):
+        inner((batch[0] + data_set[:16], batch[1]))
+        if is_late:
+            bank.add_(1)
+            average.data.add_(1)  # which leaves its version alone
+            table[1] += 1
+            batch[0].add_(1)
+
+    step, calls = tune(train_step, model, optimizer, pin=EAGER), 0
+    step(vectors(), False)
+    with pytest.warns(UserWarning, match="was not told of"):
+        for _ in past_the_win(step):
+            calls += 1
+            batch = torch.zeros(16, 12), vectors()[1]
+            step(batch, True)
+            assert batch[0].eq(1).all()
+    assert step.result["verdict"] == "winner"
+    assert bank.eq(calls).all() and average.eq(calls).all() and (table == [[0], [calls]]).all()
+    assert written.count(data_set.shape) == 1
 
 
 def test_the_state_of_a_class_whose_method_is_the_step():

@@ -43,7 +43,7 @@ def rehearsal(model: nn.Module, device: torch.device, *, shares_memory: bool) ->
     with contextlib.ExitStack() as stack:
         reach = Subject(model, (), (), (), device).reach()
         replaced = {id(tensor) for tensor in (*model.parameters(), *model.buffers())}
-        stack.callback(Snapshot(reach, replaced, (), saves_gradients=False).restore)
+        stack.callback(Snapshot(reach, replaced, (), {}, saves_gradients=False).restore)
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autocast(device.type, enabled=False))

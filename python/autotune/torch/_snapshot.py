@@ -11,9 +11,12 @@ from torch import Tensor, nn
 
 from autotune.torch._generators import rewinder
 from autotune.torch._memory import local
-from autotune.torch._reach import OWNER, Place, Reach
+from autotune.torch._reach import BATCH, OWNER, Place, Reach
+from autotune.torch._spill import Spill, checksum
 
-_MOST_UNDECLARED = 32 << 20  # bytes of tensors and arrays, smallest first: the rest is a data set
+_MOST_IN_MEMORY = 32 << 20  # bytes of what is undeclared, smallest first: the rest is a data set
+
+Spills = dict[int, tuple[int, Spill]]  # by the value's id, with its checksum
 
 
 def _members(container: Any) -> list[Any]:
@@ -63,35 +66,59 @@ def _small_ones(reach: Reach, elsewhere: Collection[int]) -> set[int]:
             sizes.append((shard.nbytes, id(place.value)))
     sizes.sort()
     totals = itertools.accumulate(size for size, _ in sizes)
-    return {key for (_, key), total in zip(sizes, totals, strict=True) if total <= _MOST_UNDECLARED}
+    return {key for (_, key), total in zip(sizes, totals, strict=True) if total <= _MOST_IN_MEMORY}
 
 
 class _SavedTensor:
-    """One that is not copied, or has no plain memory, is watched by its version."""
+    """One that has no plain memory is watched by its version."""
 
-    def __init__(self, place: Place, shard: Tensor | None, is_copied: bool) -> None:
+    def __init__(self, place: Place, shard: Tensor | None) -> None:
         tensor: Tensor = place.value
         self.place, self._shard, self._version = place, shard, _version(tensor)
         self._memory = None if shard is None else shard.data
-        is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
-        is_copied = is_copied if shard is not None else not is_frozen  # as quantized weights are
-        self._copy = (tensor if shard is None else shard).detach().clone() if is_copied else None
+        self._copy = (tensor if shard is None else shard).detach().clone()
 
     def has_changed(self) -> bool:
-        if self._shard is None or self._copy is None:
+        if self._shard is None:
             return _version(self.place.value) != self._version
         now = self._shard.data
         return now.shape != self._copy.shape or not _bytes(now).equal(_bytes(self._copy))
 
-    def restore(self) -> bool:
-        if self._copy is None:
-            return False
+    def restore(self) -> None:
         with torch.inference_mode(self.place.value.is_inference()), torch.no_grad():
             if self._shard is None or self._memory is None:
                 self.place.value.copy_(self._copy)
             else:
                 self._shard.data = self._memory.copy_(self._copy)
-        return True
+
+
+class _SavedLarge:
+    """Its file serves every snapshot until it changes. Without `spills`, it is only watched."""
+
+    def __init__(self, place: Place, shard: Tensor | None, spills: Spills | None) -> None:
+        self.place, self._shard = place, shard
+        self._memory = place.value if shard is None else shard.data
+        self._checksum = checksum(self._memory)
+        # A batch is looked at within the steps that are timed, where only its version is cheap.
+        self._trusts_version = (
+            shard is not None and spills is not None and place.root().key == BATCH
+        )
+        self._version = _version(place.value) if self._trusts_version else 0
+        if spills is not None:
+            if id(place.value) not in spills or spills[id(place.value)][0] != self._checksum:
+                spills[id(place.value)] = self._checksum, Spill(self._memory)
+            self._spill = spills[id(place.value)][1]
+
+    def has_changed(self) -> bool:
+        if self._trusts_version:
+            return _version(self.place.value) != self._version
+        return checksum(self._memory if self._shard is None else self._shard.data) != self._checksum
+
+    def restore(self) -> None:
+        with torch.inference_mode(self._shard is not None and self._shard.is_inference()):
+            self._spill.write_to(self._memory)
+            if self._shard is not None:
+                self._shard.data = self._memory
 
 
 class _SavedGradient:
@@ -113,13 +140,14 @@ class _SavedGradient:
 
 class Snapshot:
     """The tensors whose ids are in `elsewhere` are saved by the caller. Those in `changing` are
-    copied however large they are."""
+    copied in memory however large they are. One without `spills` cannot be restored."""
 
     def __init__(
         self,
         reach: Reach,
         elsewhere: Collection[int],
         changing: Collection[int],
+        spills: Spills | None,
         *,
         saves_gradients: bool,
     ) -> None:
@@ -129,12 +157,13 @@ class Snapshot:
             rewinder(place.value) for place in reach.generators
         ]
         small = _small_ones(reach, elsewhere)
-        self._arrays = [
-            (place, place.value.copy())
-            for place in reach.arrays
-            if place.value.flags.writeable and (place.is_declared or id(place.value) in small)
-        ]
-        self._tensors = []
+        self._arrays = []
+        self._saved: list[_SavedTensor | _SavedLarge] = []
+        for place in (each for each in reach.arrays if each.value.flags.writeable):
+            if place.is_declared or id(place.value) in small or place.value.dtype.hasobject:
+                self._arrays.append((place, place.value.copy()))
+            else:
+                self._saved.append(_SavedLarge(place, None, spills))
         self._gradients = []
         for place in reach.tensors:
             tensor = place.value
@@ -142,9 +171,14 @@ class Snapshot:
                 continue
             if saves_gradients and tensor.requires_grad and tensor.is_leaf:
                 self._gradients.append(_SavedGradient(tensor))
-            if id(tensor) not in elsewhere:
-                is_copied = place.is_declared or id(tensor) in small or id(tensor) in changing
-                self._tensors.append(_SavedTensor(place, local(tensor), is_copied))
+            shard = local(tensor)
+            is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
+            if id(tensor) in elsewhere or (shard is None and is_frozen):  # as quantized weights are
+                continue
+            if shard is None or place.is_declared or id(tensor) in small or id(tensor) in changing:
+                self._saved.append(_SavedTensor(place, shard))
+            else:
+                self._saved.append(_SavedLarge(place, shard, spills))
 
     def _changes(self) -> Iterator[tuple[Place, Callable[[], object]]]:
         """Each with what undoes it."""
@@ -158,20 +192,21 @@ class Snapshot:
         for place, copy in self._arrays:
             if place.value.tobytes() != copy.tobytes():
                 yield place, partial(place.value.__setitem__, ..., copy)
-        for saved in self._tensors:
+        for saved in self._saved:
             if saved.has_changed():
                 yield saved.place, saved.restore
 
     def changes(self) -> list[Place]:
         return [place for place, _ in self._changes()]
 
-    def restore(self) -> tuple[list[Place], list[Place]]:
-        """Gives what had changed, and those of them that it has no copy of."""
+    def restore(self) -> list[Place]:
+        """Gives what had changed."""
         changes = list(self._changes())
-        lost = [place for place, undo in changes if undo() is False]
+        for _, undo in changes:
+            undo()
         for gradient in self._gradients:
             gradient.restore()
         for rewind in self._rewinders:
             if rewind:
                 rewind()
-        return [place for place, _ in changes], lost
+        return [place for place, _ in changes]

@@ -20,7 +20,7 @@ from autotune._workload import Buffer
 from autotune.torch._generators import global_generators
 from autotune.torch._memory import describe, is_dense, local
 from autotune.torch._reach import BATCH, OWNER, Place, Reach
-from autotune.torch._snapshot import Snapshot
+from autotune.torch._snapshot import Snapshot, Spills
 
 _RECENT = (
     3  # snapshots. The library goes back to one of these, to the first, or to its last choice.
@@ -177,6 +177,7 @@ class State:
         self._moments: dict[int, _Moment] = {}
         self._arguments: Any = None
         self._batch: Snapshot | None = None
+        self._spills: Spills = {}
         self._is_batch_used = False
         self._is_listed = False  # and no step has run since, so the library may have written to it
 
@@ -220,14 +221,18 @@ class State:
         of_batch = {id(place.value) for place in batch.tensors}
         if self._batch is None:
             changing = of_batch if self._findings.changes_batch else ()
-            self._batch = Snapshot(batch, (), changing, saves_gradients=False)
+            self._batch = Snapshot(batch, (), changing, {}, saves_gradients=False)
         changing = set(self._findings.tensors)
-        moment.snapshot = Snapshot(reach, listed | of_batch, changing, saves_gradients=True)
+        reached = {id(place.value) for place in (*reach.tensors, *reach.arrays)}
+        self._spills = {key: each for key, each in self._spills.items() if key in reached}
+        moment.snapshot = Snapshot(
+            reach, listed | of_batch, changing, self._spills, saves_gradients=True
+        )
 
     def _renew_batch(self) -> None:
         """A step may use its batch up, and several in a row are given the same."""
         if self._batch and self._is_batch_used:
-            self._findings.note(self._batch.restore()[0])
+            self._findings.note(self._batch.restore())
         self._is_batch_used = False
 
     def begin_step(self) -> None:
@@ -244,7 +249,7 @@ class State:
         if (number := self._number.value) not in self._moments:
             raise Error("the library went back to a state that is no longer held")
         moment, goes_back = self._moments[number], number != self._steps
-        changed, lost = moment.snapshot.restore() if goes_back and moment.snapshot else ([], [])
+        changed = moment.snapshot.restore() if goes_back and moment.snapshot else []
         if goes_back:
             self._renew_batch()
         for row, held in zip(self._rows, moment.held, strict=True):
@@ -253,10 +258,4 @@ class State:
         torch.clear_autocast_cache()  # inside the caller's autocast, nothing else would
         self._chosen = number
         self._findings.note(changed)
-        for place in lost:
-            warnings.warn(
-                f"autotune: a trial changed '{place.name()}', which was too large to save unasked, "
-                "and could not be undone; list it in state=",
-                stacklevel=1,
-            )
         return goes_back

@@ -106,7 +106,7 @@ class TunedStep(Generic[Arguments, Value]):
         reach = subject.reach((args, kwargs))
         inputs = tensors_in([args, sorted(kwargs.items())])
         declared = {id(place.value) for place in reach.tensors if place.is_declared}
-        before = Snapshot(reach, declared, (), saves_gradients=False)
+        before = Snapshot(reach, declared, (), None, saves_gradients=False)
         updated: dict[int, bool] = {}
         with contextlib.ExitStack() as stack:
             for optimizer in subject.optimizers:
