@@ -32,6 +32,28 @@ bool text_ends_with(const char *text, const char *end) {
     return length >= strlen(end) && strcmp(text + length - strlen(end), end) == 0;
 }
 
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static double take_number(const char **text) {
+    double number = 0;
+    for (; is_digit(**text); ++*text)
+        number = fmin(10 * number + (**text - '0'), 1e300);
+    return number;
+}
+
+double text_distance(const char *one, const char *other) {
+    double distance = 0;
+    while (*one || *other) {
+        if (is_digit(*one) && is_digit(*other))
+            distance += fabs(log2((1 + take_number(&one)) / (1 + take_number(&other))));
+        else if (*one++ != *other++)
+            return INFINITY;
+    }
+    return distance;
+}
+
 char *text_trim(char *text) {
     text += strspn(text, white_space);
     size_t length = strlen(text);

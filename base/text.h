@@ -14,6 +14,10 @@ int text_index(const char *const *names, const char *name);
 bool text_starts_with(const char *text, const char *start);
 bool text_ends_with(const char *text, const char *end);
 
+/* Of texts that differ only in whole numbers: in all, how many times those must be doubled to meet.
+ * INFINITY for any others. */
+double text_distance(const char *one, const char *other);
+
 /* Drops surrounding white space, in place. */
 char *text_trim(char *text);
 

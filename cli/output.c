@@ -98,6 +98,8 @@ void print_verdict(const json_t *verdict) {
         print_field(label, "%s=%s", knob, json_string_value(value));
         label = "";
     }
+    if (*json_text_at(verdict, "note"))
+        print_field("note", "%s", json_text_at(verdict, "note"));
     if (json_number_at(verdict, "baseline_ms") == 0)
         return;
     print_gain(verdict);

@@ -4,7 +4,6 @@
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "ops/tune_op.h"
 
 autotune_status workbench_validate(const arguments *given) {
     const builtin_model *model = NULL;

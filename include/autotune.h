@@ -69,6 +69,10 @@ AUTOTUNE_API autotune_status autotune_space_filter(autotune_space *space, const 
 AUTOTUNE_API autotune_status autotune_space_when(autotune_space *space, const char *name,
                                                  const char *rule);
 
+/* Says that a knob governs only one part of the step, such as an op's kernel, which the workload's
+ * `time_parts` times. All parts are then searched side by side. No constraint may name one. */
+AUTOTUNE_API autotune_status autotune_space_part(autotune_space *space, const char *name);
+
 /* Configurations. One that is passed to a callback is valid only during the call. */
 
 /* A knob's value, or NULL for a conditional knob that is absent. To ask for one that is not in the
@@ -150,6 +154,13 @@ typedef struct autotune_workload {
     /* For the check's probes, which by themselves nudge only state. Until the next `apply`, steps
      * should also move what a coarser precision would round, at random, by up to `share` of it. */
     void (*nudge)(void *user, double share);
+    /* For a space with parts. Runs a step as it was last applied, but with the parts' values from
+     * `config`, and gives each part's milliseconds, in the order of their knobs. That is INFINITY
+     * for a value that cannot run, and 0 for a part that is absent or could not be compiled in
+     * `seconds`. Only another call, or `apply`, follows. Not 0: failed. */
+    int (*time_parts)(void *user, const autotune_config *config, double seconds, double *ms);
+    /* What users should know of the configuration that is applied, for the result; or NULL. */
+    const char *(*note)(void *user);
 } autotune_workload;
 
 typedef enum autotune_mode {

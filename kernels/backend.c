@@ -58,6 +58,18 @@ void engine_close(engine *self) {
     device_close(&self->device);
 }
 
+const char *engine_device_name(const engine *self, char *name, size_t size) {
+    snprintf(name, size, "%s:%d", self->device.kind->name, self->device.ordinal);
+    return name;
+}
+
+const char *engine_threads_text(const engine *self, char *text, size_t size) {
+    text[0] = '\0';
+    if (self->threads)
+        snprintf(text, size, " threads=%d", self->threads);
+    return text;
+}
+
 autotune_status engine_allocate(engine *self, size_t size, void **memory) {
     return self->device.kind->allocate(&self->device, size, memory);
 }
@@ -83,77 +95,7 @@ bool engine_holds(const engine *self, const void *pointer) {
     return self->device.kind->locate && self->device.kind->locate(pointer) >= 0;
 }
 
-static bool takes(const engine *on, const kernel_variant *variant, const kernel_problem *problem) {
-    return !(problem->flags & OPTIONAL_FLAGS & ~on->backend->optional_flags) &&
-           variant->supports(variant, problem, on->threads);
-}
-
-static bool suits(const kernel_variant *variant, const kernel_problem *problem) {
-    return !variant->is_poor_at || !variant->is_poor_at(problem);
-}
-
-const char *engine_variant_names(const engine *self, const kernel_problem *problem, char *names,
-                                 size_t size) {
-    bool passed_default = false;
-    snprintf(names, size, "%s", DEFAULT_VARIANT);
-    for (const kernel_variant *const *each = self->backend->variants; *each; each++) {
-        if (!takes(self, *each, problem))
-            continue;
-        if (passed_default || !suits(*each, problem))
-            text_append(names, size, ",%s", (*each)->name);
-        else
-            passed_default = true;
-    }
-    return names;
-}
-
 autotune_status engine_open_together(engine *self, kernel_opener *open, void *user) {
     return self->backend->open_together ? self->backend->open_together(self, open, user)
                                         : open(user);
-}
-
-void kernel_warm(engine *on, const kernel_problem *problem, const char *variant) {
-    if (!on->backend->open_together)
-        return;
-    for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
-        kernel passing = {0};
-        if ((!variant || strcmp((*each)->name, variant) == 0) &&
-            kernel_open(&passing, on, problem, (*each)->name) == AUTOTUNE_OK)
-            kernel_close(&passing);
-    }
-}
-
-autotune_status kernel_open(kernel *self, engine *on, const kernel_problem *problem,
-                            const char *variant) {
-    char name[PROBLEM_NAME_SIZE];
-    bool any = strcmp(variant, DEFAULT_VARIANT) == 0;
-    const kernel_variant *declined = NULL;
-    autotune_status status = FAIL(AUTOTUNE_ERROR_DEVICE, "it does not support this problem");
-    for (const kernel_variant *const *each = on->backend->variants; *each; each++) {
-        if (!(any ? suits(*each, problem) : strcmp((*each)->name, variant) == 0) ||
-            !takes(on, *each, problem))
-            continue;
-        *self =
-            (kernel){.problem = *problem, .variant = *each, .engine = on, .instead_of = declined};
-        status = (*each)->open(self);
-        if (status == AUTOTUNE_OK)
-            return status;
-        kernel_close(self);
-        declined = declined ? declined : *each;
-        /* Falling back for want of memory would make the choice, and so the bits, vary by run. */
-        if (status == AUTOTUNE_ERROR_MEMORY)
-            break;
-    }
-    self->variant = NULL;
-    return FAIL_WITHIN(status, "kernel '%s' for %s", variant, problem_name(problem, name));
-}
-
-autotune_status kernel_run(const kernel *self, void *const *operands) {
-    return self->variant->run(self, operands);
-}
-
-void kernel_close(kernel *self) {
-    if (self->variant)
-        self->variant->close(self);
-    *self = (kernel){0};
 }

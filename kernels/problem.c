@@ -97,6 +97,11 @@ void problem_operands(const kernel_problem *problem, operand_shape shapes[MOST_O
     default:
         layer_operands(p, shapes);
     }
+    if (p->flags & WITH_UPDATE) {
+        kernel_problem update = problem_update(p);
+        update_operands(&update, shapes + UPDATE_OPERANDS);
+        shapes[UPDATE_OPERANDS + 1].count = 0;
+    }
 }
 
 size_t operand_size(const operand_shape *shape) {
@@ -106,6 +111,8 @@ size_t operand_size(const operand_shape *shape) {
 bool problem_works_in_place(const kernel_problem *problem, size_t output, size_t input) {
     if (problem->op == KERNEL_CROSS_ENTROPY || problem->op == KERNEL_CROSS_ENTROPY_BACKWARD)
         return output == (problem->op == KERNEL_CROSS_ENTROPY ? 3 : 0) && input == 1;
+    if (problem->op == KERNEL_EMBEDDING_BACKWARD)
+        return output == 0 && input == 2;
     return output == 0 && (input == 1 || input == 2) && problem->op >= KERNEL_RELU &&
            problem->op <= KERNEL_GELU_BACKWARD;
 }
@@ -127,6 +134,25 @@ unsigned update_stages(const update_rule *rule) {
     return (rule->adaptive || rule->beta1 != 0 ? WITH_FIRST_MOMENT : 0U) |
            (rule->adaptive ? WITH_SECOND_MOMENT : 0U) |
            (rule->weight_decay != 0 ? WITH_DECAY : 0U) | WITH_STEP;
+}
+
+kernel_problem problem_update(const kernel_problem *problem) {
+    size_t count =
+        problem->columns * (problem->op == KERNEL_MATMUL ? problem->rows : problem->depth);
+    unsigned cast = problem->type == AUTOTUNE_F32 ? 0 : WITH_CAST;
+    return (kernel_problem){KERNEL_UPDATE,
+                            AUTOTUNE_F32,
+                            problem->type,
+                            1,
+                            count,
+                            .flags = update_stages(&problem->rule) | cast,
+                            .rule = problem->rule};
+}
+
+void problem_update_operands(void *const *operands, void *of_update[MOST_OPERANDS]) {
+    for (size_t i = 0; i < MOST_OPERANDS; i++)
+        of_update[i] = UPDATE_OPERANDS + i < MOST_OPERANDS ? operands[UPDATE_OPERANDS + i] : NULL;
+    of_update[1] = operands[0];
 }
 
 static void adjust_loss_scale(update_control *control) {

@@ -9,6 +9,8 @@
 #include <autotune.h>
 #include <stdbool.h>
 
+/* Under WITH_UPDATE, the update's operands start here, but its gradients are operand 0. */
+enum { UPDATE_OPERANDS = 4 };
 enum { MOST_OPERANDS = 10, LONGEST_CHAIN = 4, PROBLEM_NAME_SIZE = 160 };
 
 /* With each op, its operands in order. Those in brackets exist only under a flag. */
@@ -125,7 +127,10 @@ typedef enum kernel_flag {
     WITH_KEPT = 1 << 18,
     WITH_RUNNING = 1 << 19, /* a batch norm uses the running statistics, and saves nothing */
     WITH_CAUSAL = 1 << 20,
-    WITH_POSITIONS = 1 << 21
+    WITH_POSITIONS = 1 << 21,
+    /* What makes a weight's whole gradient goes on to its update. This is asked only of a back end
+     * that lists it as optional. */
+    WITH_UPDATE = 1 << 27
 } kernel_flag;
 
 typedef struct precision {
@@ -183,6 +188,7 @@ typedef struct layer_settings {
     unsigned stream; /* tells dropouts apart */
     float rate;      /* of dropout; or what a new batch weighs in the running statistics */
     float epsilon;
+    unsigned all_rows; /* that a cross-entropy's mean is over, if it has only some; else 0 */
 } layer_settings;
 
 typedef struct kernel_problem {
@@ -221,6 +227,11 @@ size_t operand_size(const operand_shape *shape);
 
 /* What its labels or tokens are below. */
 size_t problem_classes(const kernel_problem *problem);
+
+/* That a cross-entropy divides by. */
+static inline size_t problem_all_rows(const kernel_problem *problem) {
+    return problem->layer.all_rows ? problem->layer.all_rows : problem->rows;
+}
 
 /* Of the multiply-adds in a product, a convolution or attention, counted as two; else 0. */
 double problem_flops(const kernel_problem *problem);
@@ -264,6 +275,10 @@ const char *problem_name(const kernel_problem *problem, char name[PROBLEM_NAME_S
 
 /* The flags of the stages that a rule has. */
 unsigned update_stages(const update_rule *rule);
+
+/* The second half of a problem WITH_UPDATE, and its operands. */
+kernel_problem problem_update(const kernel_problem *problem);
+void problem_update_operands(void *const *operands, void *of_update[MOST_OPERANDS]);
 
 /* The scalar part of an update, for back ends whose control is in host memory. */
 void update_advance(const kernel_problem *problem, update_control *control);

@@ -48,6 +48,8 @@ static void append_matrix(const kernel_problem *problem, char name[PROBLEM_NAME_
         text_append(name, PROBLEM_NAME_SIZE, "x%zu", problem->depth);
     if (problem->layer.length)
         text_append(name, PROBLEM_NAME_SIZE, "_t%u", problem->layer.length);
+    if (problem->layer.all_rows)
+        text_append(name, PROBLEM_NAME_SIZE, "_of%u", problem->layer.all_rows);
     if (problem->layer.heads)
         text_append(name, PROBLEM_NAME_SIZE, "h%u", problem->layer.heads);
 }
@@ -76,9 +78,10 @@ static void append_images(const kernel_problem *problem, char name[PROBLEM_NAME_
 
 const char *problem_name(const kernel_problem *problem, char name[PROBLEM_NAME_SIZE]) {
     static const char *const flag_names[] = {
-        "at",   "bt",      "bias",   "relu",      "sum",  "gradient", "first", "second",   "decay",
-        "step", "cast",    "tf32",   "narrow",    "gelu", "asum",     "of",    "scaled",   "addend",
-        "kept", "running", "causal", "positions", "mask", "residual", "slope", "deferred", "gains"};
+        "at",        "bt",    "bias",     "relu",   "sum",      "gradient", "first",
+        "second",    "decay", "step",     "cast",   "tf32",     "narrow",   "gelu",
+        "asum",      "of",    "scaled",   "addend", "kept",     "running",  "causal",
+        "positions", "mask",  "residual", "slope",  "deferred", "gains",    "update"};
     snprintf(name, PROBLEM_NAME_SIZE, "%s_%s", kernel_op_name(problem->op),
              element_name(problem->type));
     if (problem->out_type != problem->type)

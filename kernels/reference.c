@@ -93,7 +93,8 @@ static void sum_squares(const kernel_problem *p, update_control *control, double
 /* Returns the mean loss. `gradient` may be NULL. */
 static double cross_entropy(const kernel_problem *p, const double *logits, const int32_t *labels,
                             double *gradient, const update_control *control) {
-    double weight = (p->flags & WITH_LOSS_SCALE ? control->loss_scale : 1) / (double)p->rows;
+    double weight =
+        (p->flags & WITH_LOSS_SCALE ? control->loss_scale : 1) / (double)problem_all_rows(p);
     size_t classes = problem_classes(p);
     double loss = 0;
     for (size_t i = 0; i < p->rows; i++) {
@@ -109,7 +110,7 @@ static double cross_entropy(const kernel_problem *p, const double *logits, const
             gradient[i * p->columns + j] =
                 j < classes ? (exp(row[j] - largest) / sum - (j == (size_t)labels[i])) * weight : 0;
     }
-    return loss / (double)p->rows;
+    return loss / (double)problem_all_rows(p);
 }
 
 static void update_element(const kernel_problem *p, void *const *operands, size_t i) {

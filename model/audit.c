@@ -6,11 +6,20 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { AUDITED_NAME_SIZE = PROBLEM_NAME_SIZE + KERNEL_NAME_SIZE };
+
 static const double calm_scale = 0.1;
 
 static autotune_status remember(audit *self, const char *name) {
     self->passed = json_put(self->passed, name, json_true());
     return self->passed ? AUTOTUNE_OK : OUT_OF_MEMORY("the check");
+}
+
+static const char *name_kernel(const kernel *subject, char name[AUDITED_NAME_SIZE]) {
+    char problem[PROBLEM_NAME_SIZE];
+    snprintf(name, AUDITED_NAME_SIZE, "%s %s", problem_name(&subject->problem, problem),
+             subject->name);
+    return name;
 }
 
 typedef struct inspection {
@@ -28,10 +37,8 @@ static autotune_status visit_new_kernels(const inspection *self, kernel_visitor 
     for (const compiled *each = steps; each < steps + KEPT_EXECUTORS; each++) {
         for (size_t n = 0; each->ready && n < each->executor.code.instruction_count; n++) {
             const kernel *subject = &each->executor.launches[n].kernel;
-            char problem[PROBLEM_NAME_SIZE];
-            char name[2 * PROBLEM_NAME_SIZE];
-            snprintf(name, sizeof name, "%s %s", problem_name(&subject->problem, problem),
-                     subject->variant->name);
+            char name[AUDITED_NAME_SIZE];
+            name_kernel(subject, name);
             if (json_object_get(self->audit->passed, name) || json_object_get(self->met, name))
                 continue;
             json_object_set_new(self->met, name, json_true()); /* or else it is visited again */
@@ -53,8 +60,8 @@ static autotune_status warm_kernels(void *user) {
 }
 
 static autotune_status audit_kernel(audit *self, const kernel *subject, const char *name) {
-    if (subject->instead_of && subject->engine->backend->is_accelerator)
-        log_line(LOG_INFO, "falling back from '%s': %s", subject->instead_of->name, name);
+    self->engine = subject->engine;
+    self->passed = self->passed ? self->passed : json_object();
     autotune_status status = verify_at_any_size(subject, self->passed);
     if (status == AUTOTUNE_ERROR_MEMORY) /* a model that fills the device may still train */
         LOG_WARNING("a kernel goes untested: %s", autotune_last_error());
@@ -64,9 +71,14 @@ static autotune_status audit_kernel(audit *self, const kernel *subject, const ch
     return remember(self, name);
 }
 
+autotune_status audit_one(audit *self, const kernel *subject) {
+    char name[AUDITED_NAME_SIZE];
+    return json_object_get(self->passed, name_kernel(subject, name))
+               ? AUTOTUNE_OK
+               : audit_kernel(self, subject, name);
+}
+
 autotune_status audit_kernels(audit *self, autotune_trainer *trainer) {
-    self->engine = &trainer->engine;
-    self->passed = self->passed ? self->passed : json_object();
     inspection walk = {self, trainer, json_object()};
     autotune_status status = engine_open_together(&trainer->engine, warm_kernels, &walk);
     if (status == AUTOTUNE_OK)
@@ -88,6 +100,9 @@ static void name_configuration(const autotune_trainer *trainer, const char *of_o
     hash_number(&sum, how->compile);
     hash_number(&sum, how->form);
     hash_number(&sum, how->layout);
+    hash_number(&sum, how->micro_batch);
+    hash_number(&sum, how->loss_chunk);
+    hash_number(&sum, how->recomputes);
     json_object_foreach(trainer->variants, problem, variant) {
         if (strncmp(problem, of_ops, strlen(of_ops)) != 0)
             continue;

@@ -18,6 +18,9 @@ typedef struct audit {
  */
 autotune_status audit_kernels(audit *self, autotune_trainer *trainer);
 
+/* The same for one kernel. */
+autotune_status audit_one(audit *self, const kernel *subject);
+
 /* Takes a step. A configuration's first also holds its kernels and its update to the reference. */
 autotune_status audit_step(audit *self, autotune_trainer *trainer, const autotune_batch *batch);
 void audit_free(audit *self);

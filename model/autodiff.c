@@ -106,28 +106,6 @@ static void dropout_backward(lowering *l, const graph_node *node, int gradient) 
     pass_back(l, node, 0, drop(l, node, gradient));
 }
 
-static kernel_problem loss_problem(const lowering *l, kernel_op op) {
-    const graph_node *logits = graph_logits(l->graph);
-    size_t columns = node_columns(logits);
-    return (kernel_problem){op,      l->type,
-                            l->type, l->samples * node_elements(logits) / columns,
-                            columns, columns == l->graph->classes ? 0 : l->graph->classes};
-}
-
-static int loss_forward(lowering *l, const graph_node *node) {
-    return EMIT(l->out, loss_problem(l, KERNEL_CROSS_ENTROPY), NO_SLOT, input_value(l, node, 0),
-                l->labels);
-}
-
-static void loss_backward(lowering *l, const graph_node *node, int gradient) {
-    (void)gradient; /* it is 1, or the loss scale */
-    kernel_problem backward = loss_problem(l, KERNEL_CROSS_ENTROPY_BACKWARD);
-    backward.flags = l->how.precision->flags & WITH_LOSS_SCALE;
-    pass_back(
-        l, node, 0,
-        EMIT(l->out, backward, NO_SLOT, input_value(l, node, 0), l->labels, NO_SLOT, l->control));
-}
-
 static const struct {
     forward_rule *forward;
     backward_rule *backward;
@@ -165,12 +143,14 @@ void lower_graph(program *self, const autotune_model *graph, recipe how, purpose
         self->out_of_memory = true;
         return;
     }
+    if (goal != PURPOSE_EVALUATE && can_chunk_loss(graph, samples, how.loss_chunk))
+        l.chunked = graph_logits(graph);
     l.labels = program_add_slot(self, HOME_LABELS, 0);
     l.control = program_add_slot(self, HOME_CONTROL, 0);
     for (size_t n = 0; n < graph->node_count; n++) {
         const graph_node *node = &graph->nodes[n];
         l.slots[n] = (node_slots){NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT};
-        if (node->live)
+        if (node->live && node != l.chunked)
             l.slots[n].value = rules[node->op].forward(&l, node);
     }
     if (goal == PURPOSE_EVALUATE)
@@ -178,7 +158,7 @@ void lower_graph(program *self, const autotune_model *graph, recipe how, purpose
     for (size_t n = graph->node_count;
          goal != PURPOSE_EVALUATE && !self->out_of_memory && n-- > 0;) {
         const graph_node *node = &graph->nodes[n];
-        if (node->live && node->trained)
+        if (node->live && node->trained && node != l.chunked)
             rules[node->op].backward(&l, node, l.slots[n].gradient);
     }
     deliver(&l, l.slots[graph->loss].value, 1, HOME_LOSS, 0);

@@ -1,9 +1,15 @@
 #include "model/executor.h"
 
-#include "base/log.h"
+#include "base/error.h"
 #include "model/rounding.h"
 
 #include <stdlib.h>
+
+const char *executor_op_name(const kernel_problem *problem, char name[PROBLEM_NAME_SIZE]) {
+    kernel_problem plain = *problem;
+    plain.flags &= ~(unsigned)WITH_UPDATE;
+    return problem_name(&plain, name);
+}
 
 static autotune_status bind_memory(executor *self, void *const *homes) {
     if (self->code.arena_size)
@@ -34,7 +40,7 @@ static autotune_status open_kernels(void *user) {
     for (size_t n = 0; n < self->code.instruction_count; n++) {
         const instruction *each = &self->code.instructions[n];
         char name[PROBLEM_NAME_SIZE];
-        const char *variant = json_text_at(asked->variants, problem_name(&each->problem, name));
+        const char *variant = json_text_at(asked->variants, executor_op_name(&each->problem, name));
         TRY(kernel_open(&self->launches[n].kernel, self->engine, &each->problem,
                         *variant ? variant : DEFAULT_VARIANT));
         for (size_t i = 0; i < MOST_OPERANDS; i++)
@@ -44,42 +50,15 @@ static autotune_status open_kernels(void *user) {
     return AUTOTUNE_OK;
 }
 
-static autotune_status bind(executor *self, void *const *homes, const json_t *variants) {
+autotune_status executor_bind(executor *self, engine *on, void *const *homes,
+                              const json_t *variants) {
+    self->engine = on;
     self->addresses = calloc(self->code.slot_count + 1, sizeof *self->addresses);
     self->launches = calloc(self->code.instruction_count + 1, sizeof *self->launches);
     if (!self->addresses || !self->launches)
         return OUT_OF_MEMORY("a compiled step");
     TRY(bind_memory(self, homes));
     return engine_open_together(self->engine, open_kernels, &(binding){self, variants});
-}
-
-static void unbind(executor *self) {
-    close_kernels(self);
-    engine_release(self->engine, self->arena);
-    free((void *)self->addresses);
-    free(self->launches);
-    self->arena = NULL;
-    self->addresses = NULL;
-    self->launches = NULL;
-}
-
-autotune_status executor_bind(executor *self, engine *on, void *const *homes,
-                              const json_t *variants) {
-    self->engine = on;
-    autotune_status status = bind(self, homes, variants);
-    size_t whole = self->code.arena_size;
-    if (status != AUTOTUNE_ERROR_MEMORY)
-        return status;
-    unbind(self);
-    recompute_activations(&self->code);
-    if (!self->code.out_of_memory)
-        plan_memory(&self->code, true);
-    if (self->code.out_of_memory || self->code.arena_size >= whole)
-        return status;
-    TRY(bind(self, homes, variants));
-    log_line(LOG_INFO, "%.3g GB of activations do not fit, so the step keeps %.3g and recomputes",
-             1e-9 * (double)whole, 1e-9 * (double)self->code.arena_size);
-    return AUTOTUNE_OK;
 }
 
 static autotune_status queue_kernels(void *user) {
@@ -96,9 +75,20 @@ static autotune_status queue_kernels(void *user) {
     return AUTOTUNE_OK;
 }
 
+static autotune_status queue_watched(void *user, size_t number) {
+    const executor *self = user;
+    const kernel *other = self->watch.instead[number];
+    const launch *own = &self->launches[number];
+    return kernel_run(other && other->variant ? other : &own->kernel, own->operands);
+}
+
 /* The first run goes kernel by kernel, so that libraries do their lazy set-up outside a capture. */
 autotune_status executor_run(executor *self) {
     const step_recorder *recorder = self->engine->backend->recorder;
+    if (self->watch.ms)
+        return self->engine->backend->time_launches(
+            self->engine, &(launch_list){queue_watched, self, self->code.instruction_count},
+            self->watch.ms);
     if (self->logits_type)
         return queue_kernels(self);
     if (self->recording)
@@ -118,7 +108,10 @@ void executor_list_scratch(const executor *self, autotune_buffers *list) {
 void executor_free(executor *self) {
     if (self->recording)
         self->engine->backend->recorder->forget(self->engine, self->recording);
-    unbind(self);
+    close_kernels(self);
+    engine_release(self->engine, self->arena);
+    free((void *)self->addresses);
+    free(self->launches);
     program_free(&self->code);
     *self = (executor){0};
 }

@@ -11,6 +11,12 @@ typedef struct launch {
     void *operands[MOST_OPERANDS];
 } launch;
 
+/* For each launch: a kernel to run in its place if that is open, or NULL; and its time so far. */
+typedef struct launch_watch {
+    const kernel **instead;
+    double *ms;
+} launch_watch;
+
 typedef struct executor {
     program code; /* set by the caller before executor_bind() */
     engine *engine;
@@ -20,11 +26,14 @@ typedef struct executor {
     bool wants_recording; /* set by the caller: replay it as one launch, if the back end can */
     void *recording;
     autotune_type logits_type; /* set by the caller: 0, or what fp32 logits are rounded to */
+    launch_watch watch;        /* set by the caller, while it wants the launches timed */
 } executor;
 
-/* `homes` has an address for each home but the temporaries'. `variants` maps problems' names to
- * variants' names; it may be NULL. A program that does not fit is changed to recompute its
- * activations. Free the executor in any case. */
+/* The problem's name, but the same whether or not an update has joined it. */
+const char *executor_op_name(const kernel_problem *problem, char name[PROBLEM_NAME_SIZE]);
+
+/* `homes` has an address for each home but the temporaries'. `variants` maps ops' names to
+ * kernels' names; it may be NULL. Free the executor in any case. */
 autotune_status executor_bind(executor *self, engine *on, void *const *homes,
                               const json_t *variants);
 autotune_status executor_run(executor *self);

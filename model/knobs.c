@@ -2,7 +2,6 @@
 
 #include "base/array.h"
 #include "base/text.h"
-#include "ops/tune_op.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,9 +31,12 @@ static tuned_op *find_op(const model_knobs *self, const char *name) {
     return NULL;
 }
 
-const kernel_problem *knobs_find_op(const model_knobs *self, const char *name) {
-    const tuned_op *op = find_op(self, name);
-    return op ? &op->problem : NULL;
+const char *knobs_shortlist(model_knobs *self, const engine *on, const char *knob) {
+    const tuned_op *op = find_op(self, knob);
+    if (!op)
+        return thrift_shortlist(&self->savings, knob);
+    free(self->shortlist);
+    return self->shortlist = engine_kernel_names(on, &op->problem, false);
 }
 
 static unsigned setting_bit(size_t precision_index, image_layout layout) {
@@ -43,7 +45,7 @@ static unsigned setting_bit(size_t precision_index, image_layout layout) {
 
 static autotune_status note_op(model_knobs *self, const kernel_problem *problem, unsigned setting) {
     char name[PROBLEM_NAME_SIZE];
-    tuned_op *op = find_op(self, problem_name(problem, name));
+    tuned_op *op = find_op(self, executor_op_name(problem, name));
     if (!op)
         op = ARRAY_PUSH(self->ops, self->op_count);
     if (!op)
@@ -67,10 +69,13 @@ static autotune_status note_ops(model_knobs *self, const autotune_trainer *train
                                 size_t precision_index, image_layout layout) {
     program step;
     size_t known = self->op_count;
-    recipe how = {&precisions[precision_index], COMPILE_MAX_AUTOTUNE, FORM_FUSED, layout};
-    autotune_status status = program_compile(&step, trainer->graph, &trainer->rule,
-                                             trainer_complete_recipe(trainer, how),
-                                             trainer_pass_purpose(trainer), trainer->pass_size);
+    recipe how = {&precisions[precision_index],
+                  COMPILE_MAX_AUTOTUNE,
+                  FORM_FUSED,
+                  layout,
+                  .micro_batch = self->savings.micro_batch,
+                  .loss_chunk = self->savings.loss_chunk};
+    autotune_status status = trainer_compile_pass(trainer, how, &step);
     for (size_t n = 0; n < step.instruction_count && status == AUTOTUNE_OK; n++)
         if (trainer->engine.backend->is_worth_tuning(&step.instructions[n].problem))
             status =
@@ -84,7 +89,6 @@ static autotune_status note_ops(model_knobs *self, const autotune_trainer *train
 /* An op's knob exists under each precision and layout whose step has that op. */
 static autotune_status add_op(autotune_space *space, const autotune_trainer *trainer,
                               const tuned_op *op) {
-    char variants[VARIANT_LIST_SIZE];
     char condition[768] = "";
     const char *joint = "(";
     for (size_t i = 0; i < (size_t)PRECISIONS * LAYOUTS; i++) {
@@ -101,9 +105,12 @@ static autotune_status add_op(autotune_space *space, const autotune_trainer *tra
     if (op->problem.op == KERNEL_UPDATE)
         text_append(condition, sizeof condition, " and optimizer == '%s'",
                     optimizer_forms[FORM_FUSED]);
-    TRY(autotune_space_add(
-        space, op->name,
-        engine_variant_names(&trainer->engine, &op->problem, variants, sizeof variants)));
+    char *kernels = engine_kernel_names(&trainer->engine, &op->problem, true);
+    autotune_status status =
+        kernels ? autotune_space_add(space, op->name, kernels) : OUT_OF_MEMORY("a model's knobs");
+    free(kernels);
+    TRY(status);
+    TRY(autotune_space_part(space, op->name));
     return autotune_space_when(space, op->name, condition);
 }
 
@@ -115,8 +122,8 @@ static autotune_status leave_out(autotune_space *space, const char *knob, const 
     return autotune_space_require(space, rule);
 }
 
-/* Ops are tuned in the order of their knobs until the time for that is spent, so those of the
- * precision and layout that are likeliest to win come first. */
+/* Kernels are compiled in the order of their knobs until the time for that is spent, so the ops of
+ * the precision and layout that are likeliest to win come first. */
 static autotune_status note_all_ops(model_knobs *self, const autotune_trainer *trainer) {
     const image_layout layout_order[LAYOUTS] = {LAYOUT_NHWC, LAYOUT_BLOCKED, LAYOUT_NCHW};
     const engine *on = &trainer->engine;
@@ -132,7 +139,7 @@ static autotune_status note_all_ops(model_knobs *self, const autotune_trainer *t
     return AUTOTUNE_OK;
 }
 
-autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer) {
+autotune_status knobs_declare(model_knobs *self, autotune_trainer *trainer, uint64_t memory_limit) {
     *self = (model_knobs){.space = autotune_space_new()};
     if (!self->space)
         return AUTOTUNE_ERROR_MEMORY;
@@ -153,6 +160,7 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
                                "nchw,blocked,nhwc")); /* the likeliest last */
     if (trainer->graph->has_images && !on->backend->channel_block)
         TRY(leave_out(self->space, "layout", layouts[LAYOUT_BLOCKED], "it is for CPUs"));
+    TRY(thrift_declare(&self->savings, trainer, memory_limit, self->space));
     TRY(note_all_ops(self, trainer));
     for (size_t i = 0; i < self->op_count; i++)
         TRY(add_op(self->space, trainer, &self->ops[i]));
@@ -162,6 +170,7 @@ autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer
 void knobs_free(model_knobs *self) {
     autotune_space_free(self->space);
     free(self->ops);
+    free(self->shortlist);
 }
 
 autotune_status knobs_apply(const model_knobs *self, const autotune_config *config,
@@ -176,6 +185,7 @@ autotune_status knobs_apply(const model_knobs *self, const autotune_config *conf
             how.precision = each;
     if (trainer->graph->has_images)
         how.layout = (image_layout)text_index(layouts, autotune_config_get(config, "layout"));
+    thrift_apply(&self->savings, config, &how);
     json_t *variants = json_object();
     for (size_t i = 0; i < self->op_count; i++) {
         const char *variant = autotune_config_get(config, self->ops[i].name);

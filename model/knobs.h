@@ -2,7 +2,7 @@
 #ifndef MODEL_KNOBS_H
 #define MODEL_KNOBS_H
 
-#include "model/trainer.h"
+#include "model/thrift.h"
 
 typedef struct tuned_op {
     kernel_problem problem;
@@ -13,15 +13,19 @@ typedef struct tuned_op {
 
 typedef struct model_knobs {
     autotune_space *space;
-    tuned_op *ops; /* each has a knob of its name */
+    thrift savings;
+    tuned_op *ops; /* each has a knob of its name, and these are the space's parts */
     size_t op_count;
+    char *shortlist; /* the latest */
 } model_knobs;
 
-/* Free them in any case. */
-autotune_status knobs_declare(model_knobs *self, const autotune_trainer *trainer);
+/* A `memory_limit` of 0 is none. Free them in any case. */
+autotune_status knobs_declare(model_knobs *self, autotune_trainer *trainer, uint64_t memory_limit);
 void knobs_free(model_knobs *self);
 
-const kernel_problem *knobs_find_op(const model_knobs *self, const char *name);
+/* As a workload's `shortlist`. */
+const char *knobs_shortlist(model_knobs *self, const engine *on, const char *knob);
+
 autotune_status knobs_apply(const model_knobs *self, const autotune_config *config,
                             autotune_trainer *trainer);
 

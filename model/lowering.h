@@ -19,6 +19,7 @@ typedef struct lowering {
     size_t samples;
     node_slots *slots;
     int labels, control;
+    const graph_node *chunked; /* the last layer, if the loss lowers it; else NULL */
 } lowering;
 
 typedef int forward_rule(lowering *l, const graph_node *node);
@@ -52,6 +53,10 @@ void accumulate(lowering *l, const graph_node *node, int gradient, bool as_image
 int emit_linear(lowering *l, const graph_node *node, size_t rows, bool as_image);
 void emit_linear_backward(lowering *l, const graph_node *node, size_t rows, bool as_image,
                           int gradient);
+
+/* lower_loss.c */
+forward_rule loss_forward;
+backward_rule loss_backward;
 
 /* lower_layers.c */
 forward_rule embedding_forward, attention_forward, norm_forward, convolution_forward, pool_forward;

@@ -17,14 +17,11 @@ void keep_masks(program *self) {
         instruction *norm = maker_of(self, each, each->operands[NORM_BACKWARD_Y]);
         if (!norm || norm->problem.op != KERNEL_BATCH_NORM || !problem_takes_mask(&norm->problem))
             continue;
-        int mask = program_add_slot(self, HOME_TEMPORARY, 0);
-        if (self->out_of_memory)
-            return;
         operand_shape shapes[MOST_OPERANDS];
         norm->problem.flags |= WITH_MASK;
         each->problem.flags |= WITH_MASK;
-        norm->operands[NORM_MASK] = each->operands[NORM_BACKWARD_Y] = mask;
         problem_operands(&norm->problem, shapes);
-        self->slots[mask].size = operand_size(&shapes[NORM_MASK]);
+        norm->operands[NORM_MASK] = each->operands[NORM_BACKWARD_Y] =
+            program_add_temporary(self, operand_size(&shapes[NORM_MASK]));
     }
 }

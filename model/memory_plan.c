@@ -90,11 +90,14 @@ static void place_outputs(planner *p, size_t now) {
     operand_shape shapes[MOST_OPERANDS];
     problem_operands(&at->problem, shapes);
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
-        slot *output = at->operands[i] == NO_SLOT ? NULL : &p->code->slots[at->operands[i]];
-        if (!output || output->home != HOME_TEMPORARY || !shapes[i].written)
+        if (at->operands[i] == NO_SLOT || !shapes[i].written)
             continue;
+        int whole = program_whole_of(p->code, at->operands[i]);
+        slot *output = &p->code->slots[whole];
+        if (output->home != HOME_TEMPORARY || p->code->slots[at->operands[i]].offset > 0)
+            continue; /* a whole gets its place with its first part */
         region *chosen = find_region(p, now, i, output->size);
-        chosen->busy_until = p->last_use[at->operands[i]];
+        chosen->busy_until = p->last_use[whole];
         output->offset = chosen->offset;
     }
 }
@@ -108,11 +111,13 @@ void plan_memory(program *self, bool tight) {
         for (size_t n = 0; n < self->instruction_count; n++)
             for (size_t i = 0; i < MOST_OPERANDS; i++)
                 if (self->instructions[n].operands[i] != NO_SLOT)
-                    p.last_use[self->instructions[n].operands[i]] = n;
+                    p.last_use[program_whole_of(self, self->instructions[n].operands[i])] = n;
         if (self->logits != NO_SLOT)
             p.last_use[self->logits] = self->instruction_count;
         for (size_t n = 0; n < self->instruction_count; n++)
             place_outputs(&p, n);
+        for (slot *each = self->slots; each < self->slots + self->slot_count; each++)
+            each->offset += each->is_within ? self->slots[each->whole].offset : 0;
     }
     free(p.last_use);
     free(p.regions);

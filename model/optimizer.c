@@ -132,9 +132,40 @@ static void emit_range(program *self, const update_rule *rule, recipe how, range
     emit_cast(self, type, at);
 }
 
+/* The weights that no product takes on, and the gaps between, are updated at the end. */
+static void update_early(program *self, const autotune_model *graph, const update_rule *rule,
+                         recipe how) {
+    autotune_type type = how.precision->type;
+    size_t done = 0;
+    move_last_to_front(self);
+    for (const graph_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        range own = {node->offset, node->op == GRAPH_PARAMETER ? node_elements(node) : 0, true};
+        instruction *product =
+            own.count ? take_gradient_product(self, node, own.offset * element_size(type)) : NULL;
+        if (!product)
+            continue;
+        size_t place = (size_t)(product - self->instructions);
+        emit_range(self, rule, how, own);
+        if (self->out_of_memory)
+            return;
+        product = &self->instructions[place];
+        const instruction *update = &self->instructions[--self->instruction_count];
+        product->problem.flags |= WITH_UPDATE;
+        product->problem.rule = *rule;
+        for (size_t i = 0; UPDATE_OPERANDS + i < MOST_OPERANDS; i++)
+            product->operands[UPDATE_OPERANDS + i] = i == 1 ? NO_SLOT : update->operands[i];
+        if (done < own.offset)
+            emit_range(self, rule, how, (range){done, own.offset - done, true});
+        done = own.offset + own.count;
+    }
+    if (done < graph->weights_count)
+        emit_range(self, rule, how, (range){done, graph->weights_count - done, true});
+}
+
 void lower_update(program *self, const autotune_model *graph, const update_rule *rule, recipe how) {
     unsigned scaled = how.precision->flags & WITH_LOSS_SCALE;
     int control = program_add_slot(self, HOME_CONTROL, 0);
+    bool is_early = can_update_early(self, rule, how);
     range at;
     for (size_t cursor = 0;
          (scaled || rule->clip_norm != 0) && next_range(graph, how, &cursor, &at);) {
@@ -145,7 +176,9 @@ void lower_update(program *self, const autotune_model *graph, const update_rule 
     kernel_problem advance = {KERNEL_ADVANCE, AUTOTUNE_F32, AUTOTUNE_F32, .flags = scaled,
                               .rule = *rule};
     EMIT(self, advance, control);
-    for (size_t cursor = 0; next_range(graph, how, &cursor, &at);)
+    if (is_early && !self->out_of_memory)
+        update_early(self, graph, rule, how);
+    for (size_t cursor = 0; !is_early && next_range(graph, how, &cursor, &at);)
         emit_range(self, rule, how, at);
 }
 

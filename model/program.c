@@ -13,17 +13,30 @@ int program_add_slot(program *self, home where, size_t offset) {
     return (int)self->slot_count - 1;
 }
 
+int program_add_temporary(program *self, size_t size) {
+    int made = program_add_slot(self, HOME_TEMPORARY, 0);
+    if (!self->out_of_memory)
+        self->slots[made].size = size;
+    return made;
+}
+
+void program_nest_slot(program *self, int part, int whole, size_t offset) {
+    if (self->out_of_memory)
+        return;
+    const slot *outer = &self->slots[whole];
+    self->slots[part] = outer->home == HOME_TEMPORARY
+                            ? (slot){HOME_TEMPORARY, offset, 0, true, whole}
+                            : (slot){outer->home, outer->offset + offset};
+}
+
 int program_emit(program *self, kernel_problem problem, const int *operands, size_t count) {
     instruction made = {.problem = problem};
     operand_shape shapes[MOST_OPERANDS];
     problem_operands(&problem, shapes);
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
         made.operands[i] = shapes[i].count && i < count ? operands[i] : NO_SLOT;
-        if (made.operands[i] != NO_SLOT || !shapes[i].count)
-            continue;
-        made.operands[i] = program_add_slot(self, HOME_TEMPORARY, 0);
-        if (!self->out_of_memory)
-            self->slots[made.operands[i]].size = operand_size(&shapes[i]);
+        if (made.operands[i] == NO_SLOT && shapes[i].count)
+            made.operands[i] = program_add_temporary(self, operand_size(&shapes[i]));
     }
     instruction *fresh =
         self->out_of_memory ? NULL : ARRAY_PUSH(self->instructions, self->instruction_count);
@@ -39,7 +52,7 @@ size_t *program_count_mentions(program *self) {
     for (size_t n = 0; mentions && n < self->instruction_count; n++)
         for (size_t i = 0; i < MOST_OPERANDS; i++)
             if (self->instructions[n].operands[i] != NO_SLOT)
-                mentions[self->instructions[n].operands[i]]++;
+                mentions[program_whole_of(self, self->instructions[n].operands[i])]++;
     return mentions;
 }
 
@@ -52,8 +65,6 @@ autotune_status program_compile(program *self, const autotune_model *graph, cons
         lower_recast(self, graph, how.precision->type);
     else if (goal != PURPOSE_UPDATE)
         lower_graph(self, graph, how, goal, samples);
-    if (goal == PURPOSE_TRAIN || goal == PURPOSE_UPDATE)
-        lower_update(self, graph, rule, how);
     if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT)
         fuse(self, how.optional_flags);
     if (!self->out_of_memory && how.compile >= COMPILE_DEFAULT && how.optional_flags & WITH_LINKS)
@@ -62,8 +73,12 @@ autotune_status program_compile(program *self, const autotune_model *graph, cons
         defer_norms(self);
     if (!self->out_of_memory && how.optional_flags & WITH_MASK)
         keep_masks(self);
+    if (!self->out_of_memory && how.recomputes && goal != PURPOSE_EVALUATE)
+        recompute_activations(self);
+    if (!self->out_of_memory && (goal == PURPOSE_TRAIN || goal == PURPOSE_UPDATE))
+        lower_update(self, graph, rule, how);
     if (!self->out_of_memory)
-        plan_memory(self, how.compile >= COMPILE_REDUCE_OVERHEAD);
+        plan_memory(self, how.compile >= COMPILE_REDUCE_OVERHEAD || how.recomputes);
     return self->out_of_memory ? OUT_OF_MEMORY("a compiled step") : AUTOTUNE_OK;
 }
 

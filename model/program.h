@@ -22,11 +22,14 @@ typedef enum home {
     HOME_TEMPORARY
 } home;
 
-/* A place for one tensor. A temporary is written by exactly one instruction. */
+/* A place for one tensor. A temporary is written by exactly one instruction, or else through the
+ * slots within it. */
 typedef struct slot {
     home home;
-    size_t offset; /* in bytes; for a temporary, set by the memory plan */
-    size_t size;   /* of a temporary; 0 once nothing writes it */
+    size_t offset;  /* in bytes; for a temporary, set by the memory plan */
+    size_t size;    /* of a temporary; 0 once nothing writes it */
+    bool is_within; /* another temporary, from whose start `offset` counts until the plan */
+    int whole;      /* that one */
 } slot;
 
 typedef struct instruction {
@@ -71,6 +74,9 @@ typedef struct recipe {
     optimizer_form form;
     image_layout layout;
     unsigned optional_flags, channel_block;
+    size_t micro_batch; /* samples in a pass; 0 for as many as the trainer takes */
+    size_t loss_chunk;  /* rows of logits at a time; 0 for all */
+    bool recomputes;
 } recipe;
 
 /* Runs the passes that the recipe calls for. Free the program in any case. */
@@ -80,6 +86,13 @@ void program_free(program *self);
 
 /* For the passes. Running out of memory is noted in the program, and makes them do nothing. */
 int program_add_slot(program *self, home where, size_t offset);
+int program_add_temporary(program *self, size_t size);
+/* Makes a temporary into a part of another slot. */
+void program_nest_slot(program *self, int part, int whole, size_t offset);
+/* The slot that a slot is within, or else itself. */
+static inline int program_whole_of(const program *self, int slot_index) {
+    return self->slots[slot_index].is_within ? self->slots[slot_index].whole : slot_index;
+}
 /* Operands that the problem lacks are ignored. An output given as NO_SLOT gets a new temporary.
  * Returns operand 0. */
 int program_emit(program *self, kernel_problem problem, const int *operands, size_t count);
@@ -95,9 +108,16 @@ void lower_graph(program *self, const autotune_model *graph, recipe how, purpose
                  size_t samples);
 /* Whether the step reads a parameter from the cast copy of the weights. */
 bool reads_cast_copy(recipe how, const graph_node *parameter);
+/* lower_loss.c */
+bool can_chunk_loss(const autotune_model *graph, size_t samples, size_t rows);
 /* optimizer.c */
 void lower_update(program *self, const autotune_model *graph, const update_rule *rule, recipe how);
 void lower_recast(program *self, const autotune_model *graph, autotune_type type);
+/* early_updates.c, for a program that has its gradients and no update yet. */
+bool can_update_early(const program *self, const update_rule *rule, recipe how);
+/* The product that makes a large weight's whole gradient, moved behind its last reader; or NULL. */
+instruction *take_gradient_product(program *self, const graph_node *weight, size_t cast_offset);
+void move_last_to_front(program *self);
 /* fusion.c */
 void fuse(program *self, unsigned optional_flags);
 /* chains.c */
@@ -106,7 +126,7 @@ void join_chains(program *self);
 void defer_norms(program *self);
 /* masks.c */
 void keep_masks(program *self);
-/* recompute.c; the memory must be planned again */
+/* recompute.c */
 void recompute_activations(program *self);
 /* memory_plan.c */
 void plan_memory(program *self, bool tight);

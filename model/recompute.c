@@ -62,10 +62,17 @@ static void find_owners(recomputer *r) {
     }
 }
 
+static bool is_needed_again(const recomputer *r, const instruction *at, int segment) {
+    for (size_t i = 0; i < MOST_OPERANDS; i++)
+        if (writes(at, i) && r->owners[at->operands[i]] == segment)
+            return true;
+    return false;
+}
+
 /* Every result gets a new place, so running statistics do not move a second time. */
 static void run_again(recomputer *r, int segment) {
     for (size_t n = 0; n < r->forward_count; n++) {
-        if (r->segments[n] != segment)
+        if (r->segments[n] != segment || !is_needed_again(r, &r->original[n], segment))
             continue;
         instruction copy = r->original[n];
         for (size_t i = 0; i < MOST_OPERANDS; i++) {

@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/element.h"
+#include "base/log.h"
 #include "model/optimizer.h"
 
 #include <float.h>
@@ -39,7 +40,7 @@ static autotune_status allocate_homes(autotune_trainer *self) {
         [HOME_LOSS] = sizeof(float),
         [HOME_STATISTICS] = self->graph->statistics_count * sizeof(float),
     };
-    for (size_t i = 0; i < HOME_TEMPORARY; i++)
+    for (size_t i = 0; i < HOME_TEMPORARY; self->homes_size += sizes[i++])
         if (sizes[i])
             TRY(engine_allocate(&self->engine, sizes[i], &self->homes[i]));
     return AUTOTUNE_OK;
@@ -54,7 +55,8 @@ autotune_status trainer_create(const autotune_model *model, const autotune_optim
         return OUT_OF_MEMORY("a trainer");
     double learning_rate = 0;
     self->batch_size = batch_size;
-    self->pass_size =
+    self->room = SIZE_MAX;
+    self->pass_size = self->largest_pass =
         options->micro_batch ? size_min(options->micro_batch, batch_size) : batch_size;
     TRY(graph_seal(model, &self->graph));
     TRY(optimizer_read(optimizer, &self->rule, &learning_rate));
@@ -91,6 +93,32 @@ void trainer_free(autotune_trainer *trainer) {
     free(trainer);
 }
 
+static size_t cast_size(const autotune_trainer *self) {
+    autotune_type type = self->how.precision->type;
+    return type == AUTOTUNE_F32 ? 0 : self->graph->weights_count * element_size(type);
+}
+
+/* A step that does not fit recomputes its activations, which changes none of its bits. */
+static autotune_status build(autotune_trainer *self, purpose goal, size_t samples, executor *step) {
+    recipe how = self->how;
+    TRY(program_compile(&step->code, self->graph, &self->rule, how, goal, samples));
+    size_t whole = step->code.arena_size;
+    bool can_shrink = goal == trainer_pass_purpose(self) && !how.recomputes;
+    autotune_status status = can_shrink && whole + cast_size(self) > self->room
+                                 ? AUTOTUNE_ERROR_MEMORY
+                                 : executor_bind(step, &self->engine, self->homes, self->variants);
+    if (status != AUTOTUNE_ERROR_MEMORY || !can_shrink)
+        return status;
+    executor_free(step);
+    how.recomputes = true;
+    TRY(program_compile(&step->code, self->graph, &self->rule, how, goal, samples));
+    TRY(executor_bind(step, &self->engine, self->homes, self->variants));
+    log_line(self->room == SIZE_MAX ? LOG_INFO : LOG_DEBUG,
+             "%.3g GB of activations do not fit, so the step keeps %.3g and recomputes",
+             1e-9 * (double)whole, 1e-9 * (double)step->code.arena_size);
+    return AUTOTUNE_OK;
+}
+
 static autotune_status compile(autotune_trainer *self, purpose goal, size_t samples,
                                executor **found) {
     static const size_t places[] = {[PURPOSE_TRAIN] = 0,
@@ -105,8 +133,7 @@ static autotune_status compile(autotune_trainer *self, purpose goal, size_t samp
     executor_free(&step->executor);
     step->ready = false;
     step->samples = samples;
-    TRY(program_compile(&step->executor.code, self->graph, &self->rule, self->how, goal, samples));
-    TRY(executor_bind(&step->executor, &self->engine, self->homes, self->variants));
+    TRY(build(self, goal, samples, &step->executor));
     step->executor.wants_recording =
         self->how.compile >= COMPILE_REDUCE_OVERHEAD && goal != PURPOSE_RECAST;
     step->ready = true;
@@ -126,20 +153,30 @@ autotune_status trainer_executor(autotune_trainer *self, purpose goal, size_t sa
 static bool is_configured_as(const autotune_trainer *self, recipe how, const json_t *variants) {
     return self->steps[0].ready && self->how.precision == how.precision &&
            self->how.compile == how.compile && self->how.form == how.form &&
-           self->how.layout == how.layout &&
+           self->how.layout == how.layout && self->how.micro_batch == how.micro_batch &&
+           self->how.loss_chunk == how.loss_chunk && self->how.recomputes == how.recomputes &&
            (variants == self->variants || json_equal(variants, self->variants));
 }
 
-recipe trainer_complete_recipe(const autotune_trainer *self, recipe how) {
+/* Adds what the trainer and its back end settle. */
+static recipe complete_recipe(const autotune_trainer *self, recipe how) {
     const backend *kernels = self->engine.backend;
     how.optional_flags = kernels->optional_flags;
     how.channel_block = kernels->channel_block ? kernels->channel_block() : 1;
+    how.micro_batch =
+        how.micro_batch ? size_min(how.micro_batch, self->largest_pass) : self->largest_pass;
     return how;
 }
 
+autotune_status trainer_compile_pass(const autotune_trainer *self, recipe how, program *pass) {
+    how = complete_recipe(self, how);
+    return program_compile(pass, self->graph, &self->rule, how,
+                           how.micro_batch < self->batch_size ? PURPOSE_ACCUMULATE : PURPOSE_TRAIN,
+                           how.micro_batch);
+}
+
 autotune_status trainer_configure(autotune_trainer *self, recipe how, json_t *variants) {
-    autotune_type type = how.precision->type;
-    how = trainer_complete_recipe(self, how);
+    how = complete_recipe(self, how);
     self->cast_is_stale = true;
     if (is_configured_as(self, how, variants)) {
         json_decref(variants);
@@ -148,9 +185,9 @@ autotune_status trainer_configure(autotune_trainer *self, recipe how, json_t *va
         self->configuration++;
         self->how = how;
         self->variants = variants;
-        if (type != AUTOTUNE_F32)
-            TRY(engine_allocate(&self->engine, self->graph->weights_count * element_size(type),
-                                &self->homes[HOME_CAST_WEIGHTS]));
+        self->pass_size = how.micro_batch;
+        if (cast_size(self))
+            TRY(engine_allocate(&self->engine, cast_size(self), &self->homes[HOME_CAST_WEIGHTS]));
     }
     executor *full_step = NULL;
     if (trainer_pass_purpose(self) == PURPOSE_ACCUMULATE)

@@ -18,10 +18,13 @@ struct autotune_trainer {
     engine engine;
     update_rule rule;
     size_t batch_size;
-    size_t pass_size; /* less than that if gradients accumulate */
+    size_t largest_pass; /* less than that if the user has gradients accumulate */
+    size_t pass_size;    /* as configured */
     void *homes[HOME_TEMPORARY];
+    size_t homes_size; /* without the cast copy */
+    size_t room;       /* for that copy and a step's activations, beyond which it recomputes */
     recipe how;
-    json_t *variants; /* problems' names to variants' names, or NULL */
+    json_t *variants; /* ops' names to kernels' names, or NULL */
     compiled steps[KEPT_EXECUTORS];
     size_t configuration; /* counts the changes of `how` and `variants` */
     bool cast_is_stale;
@@ -35,8 +38,8 @@ autotune_status trainer_create(const autotune_model *model, const autotune_optim
 
 void trainer_free(autotune_trainer *trainer);
 
-/* Adds what the back end settles. */
-recipe trainer_complete_recipe(const autotune_trainer *self, recipe how);
+/* The program of a full pass under another recipe. Free it in any case. */
+autotune_status trainer_compile_pass(const autotune_trainer *self, recipe how, program *pass);
 
 /* Compiles the full step, and rebuilds what derives from the weights. Takes over `variants`. */
 autotune_status trainer_configure(autotune_trainer *self, recipe how, json_t *variants);

@@ -1,12 +1,13 @@
 /* tuning.c - a trainer as a workload of the tuner, and the public calls that go through it. */
-#include "base/log.h"
 #include "base/sized.h"
+#include "base/text.h"
 #include "model/audit.h"
 #include "model/knobs.h"
+#include "model/op_times.h"
 #include "model/optimizer.h"
-#include "ops/tune_op.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct tuning {
     autotune_trainer *trainer;
@@ -17,13 +18,15 @@ typedef struct tuning {
     void *resident_inputs;
     audit audit;
     uint8_t turn; /* which of them comes next */
-    char shortlist[VARIANT_LIST_SIZE];
+    op_timer timer;
+    char note[1024];
     autotune_live *live; /* or NULL; its batch is the first */
     autotune_result *result;
 } tuning;
 
 static int apply(void *user, const autotune_config *config) {
     tuning *self = user;
+    op_timer_close(&self->timer);
     self->trainer->steps[0].executor.logits_type = 0;
     return (int)knobs_apply(&self->knobs, config, self->trainer);
 }
@@ -38,11 +41,15 @@ static void nudge(void *user, double share) {
         trainer->steps[0].executor.logits_type = like->type;
 }
 
-static int step(void *user) {
-    tuning *self = user;
+static const autotune_batch *next_batch(tuning *self) {
     const autotune_batch *batch = &self->batches[self->turn];
     self->turn = !self->turn && !self->live;
-    return (int)audit_step(&self->audit, self->trainer, batch);
+    return batch;
+}
+
+static int step(void *user) {
+    tuning *self = user;
+    return (int)audit_step(&self->audit, self->trainer, next_batch(self));
 }
 
 static void list_parameter(const autotune_trainer *trainer, const graph_node *node,
@@ -80,13 +87,52 @@ static void buffers(void *user, autotune_buffers *list) {
 
 static const char *shortlist(void *user, const char *knob) {
     tuning *self = user;
-    const kernel_problem *op = knobs_find_op(&self->knobs, knob);
-    if (!op)
-        return NULL;
-    autotune_status status = tune_op(&self->trainer->engine, op, self->shortlist);
-    if (status != AUTOTUNE_OK && status != AUTOTUNE_ERROR_CANCELLED)
-        LOG_WARNING("%s keeps its default kernel: %s", knob, autotune_last_error());
-    return status == AUTOTUNE_OK ? self->shortlist : DEFAULT_VARIANT;
+    return knobs_shortlist(&self->knobs, &self->trainer->engine, knob);
+}
+
+static int time_parts(void *user, const autotune_config *config, double seconds, double *ms) {
+    tuning *self = user;
+    size_t count = self->knobs.op_count;
+    op_wish *wishes = calloc(count, sizeof *wishes);
+    if (!wishes)
+        return (int)OUT_OF_MEMORY("the ops' times");
+    for (size_t i = 0; i < count; i++) {
+        const char *op = self->knobs.ops[i].name;
+        wishes[i] = (op_wish){op, autotune_config_get(config, op)};
+    }
+    autotune_status status =
+        op_timer_step(&self->timer, self->trainer, next_batch(self), seconds, wishes, count);
+    for (size_t i = 0; i < count; i++)
+        ms[i] = wishes[i].ms;
+    free(wishes);
+    return (int)status;
+}
+
+/* On a CPU it is routine that oneDNN declines, and ours are no slower. */
+static const char *note(void *user) {
+    tuning *self = user;
+    const executor *step = &self->trainer->steps[0].executor;
+    *self->note = '\0';
+    for (size_t n = 0; self->trainer->steps[0].ready && n < step->code.instruction_count; n++) {
+        const kernel *each = &step->launches[n].kernel;
+        char name[PROBLEM_NAME_SIZE];
+        if (each->instead_of && each->engine->backend->is_accelerator &&
+            !strstr(self->note, problem_name(&each->problem, name)))
+            text_append(self->note, sizeof self->note, "%s%s falls back from '%s' to '%s'",
+                        *self->note ? "; " : "", name, each->instead_of->name, each->name);
+    }
+    return *self->note ? self->note : NULL;
+}
+
+/* As the search will read it. The search also reports one that is not valid. */
+static uint64_t memory_limit_of(const autotune_options *given) {
+    autotune_options options;
+    const char *text = text_from_environment("AUTOTUNE_MEMORY_LIMIT");
+    if (sized_read(&options, sizeof options, given, "autotune_options") != AUTOTUNE_OK)
+        return 0;
+    if (!options.memory_limit_bytes && text && !text_to_bytes(text, &options.memory_limit_bytes))
+        return 0;
+    return options.memory_limit_bytes;
 }
 
 static autotune_status tune(tuning *self, const autotune_options *options, bool is_live) {
@@ -97,10 +143,10 @@ static autotune_status tune(tuning *self, const autotune_options *options, bool 
     char threads[32];
     char micro_batch[32] = "";
     char signature[384];
-    TRY(knobs_declare(&self->knobs, trainer));
+    TRY(knobs_declare(&self->knobs, trainer, memory_limit_of(options)));
     graph_hash(trainer->graph, graph);
-    if (trainer->pass_size < trainer->batch_size)
-        snprintf(micro_batch, sizeof micro_batch, " micro=%zu", trainer->pass_size);
+    if (trainer->largest_pass < trainer->batch_size)
+        snprintf(micro_batch, sizeof micro_batch, " micro=%zu", trainer->largest_pass);
     snprintf(signature, sizeof signature, "%.200s batch=%zu%s %s%s graph=%.12s",
              trainer->graph->name, trainer->batch_size, micro_batch,
              optimizer_describe(&trainer->rule, optimizer, sizeof optimizer),
@@ -118,6 +164,8 @@ static autotune_status tune(tuning *self, const autotune_options *options, bool 
         .version = trainer->engine.version,
         .shortlist = shortlist,
         .nudge = nudge,
+        .time_parts = time_parts,
+        .note = note,
     };
     if (is_live)
         return autotune_live_begin(&work, options, &self->live);
@@ -160,12 +208,14 @@ static autotune_status open_tuning(autotune_trainer *trainer, const autotune_bat
     if (!trainer->tuning)
         return OUT_OF_MEMORY("a search");
     trainer->tuning->trainer = trainer;
+    trainer->tuning->timer.audit = &trainer->tuning->audit;
     return trainer_read_batch(trainer, sample, true, &trainer->tuning->batches[0]);
 }
 
 /* All but the result. */
 static void end_tuning(tuning *self) {
     autotune_live_end(self->live, NULL);
+    op_timer_close(&self->timer);
     knobs_free(&self->knobs);
     audit_free(&self->audit);
     engine_release(&self->trainer->engine, self->resident_inputs);

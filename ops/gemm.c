@@ -6,7 +6,6 @@
 #include "base/sized.h"
 #include "ops/gemm_call.h"
 #include "ops/gemm_search.h"
-#include "ops/tune_op.h"
 
 #include <search.h>
 #include <stdlib.h>

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "ops/gemm_rotation.h"
-#include "ops/tune_op.h"
 
 #include <unistd.h>
 

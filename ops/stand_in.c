@@ -23,6 +23,7 @@ static kernel_problem shrink_images(const kernel_problem *problem) {
     kernel_problem smaller = image_problem(problem->op, problem->type, g);
     smaller.flags = problem->flags;
     smaller.layer = problem->layer;
+    smaller.rule = problem->rule;
     return smaller;
 }
 
@@ -50,9 +51,9 @@ static kernel_problem shrink(const kernel_problem *problem) {
 }
 
 static bool spots_suffice(const kernel_problem *problem) {
-    return problem_is_convolution(problem) ||
-           (problem->op == KERNEL_MATMUL &&
-            !(problem->flags & (WITH_GELU | WITH_A_SUM | WITH_RESIDUAL | WITH_GELU_SLOPE)));
+    return (problem_is_convolution(problem) || problem->op == KERNEL_MATMUL) &&
+           !(problem->flags &
+             (WITH_GELU | WITH_A_SUM | WITH_RESIDUAL | WITH_GELU_SLOPE | WITH_UPDATE));
 }
 
 void verify_warm(const kernel *subject) {
@@ -71,11 +72,11 @@ autotune_status verify_at_any_size(const kernel *subject, json_t *passed) {
     kernel_problem smaller = shrink(problem);
     char name[2 * PROBLEM_NAME_SIZE];
     problem_name(&smaller, name);
-    text_append(name, sizeof name, " %s, whole", subject->variant->name);
+    text_append(name, sizeof name, " %s, whole", subject->name);
     if (json_object_get(passed, name))
         return AUTOTUNE_OK;
     kernel small;
-    autotune_status status = kernel_open(&small, subject->engine, &smaller, subject->variant->name);
+    autotune_status status = kernel_open(&small, subject->engine, &smaller, subject->name);
     if (status == AUTOTUNE_ERROR_DEVICE) /* this variant has nothing for that size */
         status = kernel_open(&small, subject->engine, &smaller, DEFAULT_VARIANT);
     TRY(status);

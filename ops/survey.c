@@ -62,6 +62,7 @@ static autotune_status survey_others(const survey *self) {
         {KERNEL_COLUMN_SUM, type, type, .flags = 0},
         {KERNEL_CROSS_ENTROPY, type, type, .flags = 0},
         {KERNEL_CROSS_ENTROPY, type, type, .flags = WITH_GRADIENT | scaled},
+        {KERNEL_CROSS_ENTROPY, type, type, .flags = WITH_GRADIENT | scaled, .layer.all_rows = 9000},
         {KERNEL_CROSS_ENTROPY_BACKWARD, type, type, .flags = scaled},
         {KERNEL_SUM_SQUARES, f32, f32, .flags = scaled},
     };
@@ -80,6 +81,9 @@ static autotune_status survey_update(const survey *self, const update_rule *rule
     TRY(offer(self,
               (kernel_problem){KERNEL_UPDATE, f32, type,
                                .flags = stages | (type == f32 ? 0 : WITH_CAST), .rule = *rule}));
+    if (self->optional_flags & WITH_UPDATE && rule->clip_norm == 0)
+        TRY(offer(self, (kernel_problem){KERNEL_MATMUL, type, f32, .depth = self->depth,
+                                         .flags = WITH_A_TRANSPOSED | WITH_UPDATE, .rule = *rule}));
     for (unsigned stage = WITH_FIRST_MOMENT; stage <= WITH_STEP; stage *= 2)
         if (stages & stage)
             TRY(offer(self,

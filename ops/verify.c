@@ -98,6 +98,16 @@ static void expect_mask(const comparison *self, uint8_t *mask) {
     }
 }
 
+/* An update may make much of a gradient's rounding, so it too is held to the kernel's own. This
+ * follows the gradient's comparison. */
+static void expect_update(const comparison *self, const kernel_problem *problem) {
+    kernel_problem update = problem_update(problem);
+    void *operands[MOST_OPERANDS];
+    elements_load(AUTOTUNE_F32, self->got[0], 0, update.columns, self->truth[0]);
+    problem_update_operands(self->truth, operands);
+    reference_run(&update, operands);
+}
+
 /* Inputs are compared too: a kernel must not write to them. */
 static autotune_status compare_all(comparison *self, const kernel *subject) {
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
@@ -106,6 +116,8 @@ static autotune_status compare_all(comparison *self, const kernel *subject) {
         const operand_shape *shape = &self->operands.shapes[i];
         if (shape->holds == HOLDS_BITS && shape->written)
             expect_mask(self, self->truth[i]);
+        if (subject->problem.flags & WITH_UPDATE && i == UPDATE_OPERANDS)
+            expect_update(self, &subject->problem);
         autotune_status status = compare(subject, shape, i, self->got[i], self->truth[i]);
         if (status != AUTOTUNE_OK)
             return FAIL_WITHIN(status, "operand %zu", i);
@@ -129,6 +141,6 @@ autotune_status verify_kernel(const kernel *subject) {
 autotune_status verify_blame(const kernel *subject, autotune_status status) {
     char name[PROBLEM_NAME_SIZE];
     return status == AUTOTUNE_OK ? status
-                                 : FAIL_WITHIN(status, "kernel '%s' for %s", subject->variant->name,
+                                 : FAIL_WITHIN(status, "kernel '%s' for %s", subject->name,
                                                problem_name(&subject->problem, name));
 }

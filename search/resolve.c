@@ -19,6 +19,8 @@ static autotune_status copy_knob(autotune_space *to, const knob *from) {
         end = stpcpy(stpcpy(end, i ? "," : ""), from->values[i]);
     autotune_status status = autotune_space_add(to, from->name, list);
     free(list);
+    if (status == AUTOTUNE_OK)
+        to->knobs[to->knob_count - 1].is_part = from->is_part;
     if (status == AUTOTUNE_OK && from->condition.source)
         return autotune_space_when(to, from->name, from->condition.source);
     return status;
@@ -41,6 +43,9 @@ static autotune_status bind_names(autotune_space *space, expression *rule, int *
         autotune_status status = space_need_knob(space, node->text, &found);
         if (status != AUTOTUNE_OK)
             return space_blame(FAIL_WITHIN(status, "column %d", node->column), rule->source);
+        if (found->is_part)
+            return space_blame(INVALID("'%s' is a part, which no rule may name", found->name),
+                               rule->source);
         node->knob = (int)(found - space->knobs);
         if (node->knob > *last_knob)
             *last_knob = node->knob;
@@ -170,8 +175,17 @@ autotune_status knob_shortlist(knob *self, const char *values) {
     return status == AUTOTUNE_OK ? status : FAIL_WITHIN(status, "shortlist \"%.200s\"", values);
 }
 
+void space_set_parts_aside(autotune_space *space) {
+    for (knob *each = space->knobs; each < space->knobs + space->knob_count; each++) {
+        each->set_aside += each->is_part ? each->choice_count - 1 : 0;
+        each->choice_count = each->is_part ? 1 : each->choice_count;
+    }
+}
+
 void space_widen(autotune_space *space) {
     for (knob *each = space->knobs; each < space->knobs + space->knob_count; each++) {
+        each->choice_count += each->set_aside;
+        each->set_aside = 0;
         if (each->shortlisted)
             keep_choice(each, each->first_choice, &(size_t){0});
         each->choice_count += each->unlisted_count;

@@ -57,10 +57,17 @@ int knob_find_value(const knob *self, const char *text) {
 }
 
 int knob_find_choice(const knob *self, int value_index) {
-    for (size_t i = 0; i < self->choice_count; i++)
+    for (size_t i = 0; i < self->choice_count + self->set_aside; i++)
         if (self->choices[i] == value_index)
             return (int)i;
     return -1;
+}
+
+size_t space_count_parts(const autotune_space *space) {
+    size_t count = 0;
+    for (size_t k = 0; k < space->knob_count; k++)
+        count += space->knobs[k].is_part;
+    return count;
 }
 
 autotune_status space_need_knob(autotune_space *space, const char *name, knob **found) {
@@ -176,6 +183,17 @@ static autotune_status add_condition(autotune_space *space, const char *name, co
     if (target->condition.source)
         return INVALID("knob '%s' already has a condition", name);
     return read_expression(&target->condition, source);
+}
+
+static autotune_status add_part(autotune_space *space, const char *name) {
+    knob *target = NULL;
+    TRY(space_need_knob(space, name ? name : "", &target));
+    target->is_part = true;
+    return AUTOTUNE_OK;
+}
+
+autotune_status autotune_space_part(autotune_space *space, const char *name) {
+    return space ? error_keep(&space->error, add_part(space, name)) : NO_SPACE();
 }
 
 autotune_status autotune_space_add(autotune_space *space, const char *name, const char *values) {

@@ -21,7 +21,9 @@ typedef struct knob {
     bool shortlisted;
     int first_choice;      /* before that */
     size_t unlisted_count; /* of choices that it left out, which follow the others */
-    double alone_ms;       /* what its op takes when it runs alone; 0 if unknown */
+    bool is_part;
+    size_t set_aside; /* of a part's choices: all but the first, once no strategy may turn it */
+    double alone_ms;  /* what its op takes when it runs alone; 0 if unknown */
 } knob;
 
 typedef struct constraint {
@@ -51,7 +53,9 @@ struct autotune_space {
 /* Positions, or -1. */
 int space_find_knob(const autotune_space *space, const char *name);
 int knob_find_value(const knob *self, const char *text);
-int knob_find_choice(const knob *self, int value_index);
+int knob_find_choice(const knob *self, int value_index); /* also among those set aside */
+
+size_t space_count_parts(const autotune_space *space);
 
 /* Both fail with a message that lists what there is. */
 autotune_status space_need_knob(autotune_space *space, const char *name, knob **found);
@@ -67,7 +71,9 @@ autotune_status space_resolve(const autotune_space *declared, const char *pins,
 /* Narrows a resolved knob's choices to comma-separated values. Its first choice stays, as the last,
  * since what wins alone may lose in the step. */
 autotune_status knob_shortlist(knob *self, const char *values);
-/* Gives back what shortlists took. */
+/* Leaves each part its first choice. A point may still hold the others. */
+void space_set_parts_aside(autotune_space *space);
+/* Gives back what that and shortlists took. */
 void space_widen(autotune_space *space);
 
 /* The knobs with their choices, and the constraints: part of the cache key. NULL without memory. */

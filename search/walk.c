@@ -35,7 +35,8 @@ static autotune_status place(walk *self, bool backwards, bool *found) {
         return AUTOTUNE_OK;
     }
     size_t position = self->first[k] + (backwards ? count - self->placed[k] : self->placed[k]);
-    self->point[k] = present ? space->knobs[k].choices[position % count] : POINT_ABSENT;
+    position = space->knobs[k].set_aside ? self->first[k] : position % count;
+    self->point[k] = present ? space->knobs[k].choices[position] : POINT_ABSENT;
     self->placed[k]++;
     breach broken;
     TRY(point_judge_knob(space, self->point, k, &broken));

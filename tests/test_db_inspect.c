@@ -87,17 +87,6 @@ Test(db_inspect, a_traced_step_is_shared_among_kernels_copies_and_gaps) {
     EXPECT_CONTAINS(out, "5.0%         -  (copies and fills)");
 }
 
-Test(db_inspect, an_untraced_step_is_shared_among_its_ops) {
-    plant_entry(NULL, "net threads=2");
-    plant_entry(NULL, "a threads=2");
-    plant_entry(NULL, "a threads=22");
-    run_sql(CACHE_FILE, "UPDATE trials SET config = '{\"variant\":\"1\"}', step_ms = entry / 4.0 "
-                        "WHERE entry > 1 AND status = 'winner'");
-    json_t *entry = run_json(DB "inspect 1 --json");
-    cr_expect_eq(json_array_size(json_object_get(entry, "step_parts")), 1);
-    cr_expect_float_eq(json_number_at(item_of(entry, "step_parts", 0), "share"), 0.25, 1e-3);
-}
-
 static size_t count_pruned(const char *line) {
     return json_array_size(json_object_get(run_json(line), "removed"));
 }

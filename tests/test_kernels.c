@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/element.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "ops/operands.h"
 #include "ops/survey.h"
@@ -49,8 +50,8 @@ static void verify_all(size_t which, int threads) {
     census all = {0};
     EXPECT_OK(engine_open(&all.engine, "cpu", threads));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        EXPECT_OK(survey_problems(&(survey){&precisions[which], 0, sizes[i][0], sizes[i][1],
-                                            sizes[i][2], verify_variants, &all}));
+        EXPECT_OK(survey_problems(&(survey){&precisions[which], WITH_UPDATE, sizes[i][0],
+                                            sizes[i][1], sizes[i][2], verify_variants, &all}));
     const kernel_variant *const *variants = all.engine.backend->variants;
     for (size_t i = 0; variants[i]; i++) {
         kernel_problem product = {KERNEL_MATMUL, type, type, 48, 64, 32};
@@ -135,6 +136,59 @@ Test(kernels, large_convolutions_and_products) {
     verify_variants(&all,
                     &(kernel_problem){KERNEL_MATMUL, AUTOTUNE_F32, AUTOTUNE_F32, 2200, 260, 5});
     engine_close(&all.engine);
+}
+
+/* Each word alone, and some together. */
+static void verify_settings(engine *on, kernel_problem problem) {
+    char *rest = keep_memory(engine_kernel_names(on, &problem, false));
+    size_t verified = 0;
+    for (size_t count = 0; rest; count++) {
+        const char *name = text_next_item(&rest);
+        kernel subject;
+        if (!strchr(name, ':') || (strchr(name, ':') != strrchr(name, ':') && count % 11))
+            continue;
+        EXPECT_OK(kernel_open(&subject, on, &problem, name));
+        cr_expect_eq(problem_flops(&problem) < 4e7 ? verify_kernel(&subject)
+                                                   : verify_at_any_size(&subject, NULL),
+                     AUTOTUNE_OK, "%s", autotune_last_error());
+        kernel_close(&subject);
+        verified++;
+    }
+    cr_expect_gt(verified, 1);
+}
+
+Test(kernels, the_settings_of_our_own_kernels) {
+    const update_rule adamw = {true, 0.9F, 0.99F, 0.1F, 0.01F, 1e-3F, .weight_decay = 0.1F};
+    const image_geometry images[] = {{2, {32, 25, 22, 32}, {32, .block = 32}, 3, 3, 1, 1},
+                                     {1, {35, 9, 8, 35}, {140, .block = 140}, 3, 3, 2, 1}};
+    for (int threads = 2; threads <= 6; threads += 4) {
+        autotune_type type = threads == 2 ? AUTOTUNE_BF16 : AUTOTUNE_F32;
+        engine on;
+        EXPECT_OK(engine_open(&on, "cpu", threads));
+        verify_settings(&on, (kernel_problem){KERNEL_MATMUL, type, type, 21, 551, 1071,
+                                              WITH_B_TRANSPOSED | WITH_BIAS | WITH_RELU});
+        verify_settings(&on, (kernel_problem){KERNEL_MATMUL, type, type, 1301, 530, 531});
+        verify_settings(&on, (kernel_problem){KERNEL_MATMUL, type, AUTOTUNE_F32, 110, 140, 601,
+                                              WITH_A_TRANSPOSED | WITH_UPDATE, adamw});
+        for (size_t i = 0; i < 3 * COUNT_OF(images); i++) {
+            kernel_problem problem =
+                image_problem((kernel_op)(KERNEL_CONVOLUTION + i % 3), type, images[i / 3]);
+            problem.flags = problem.op == KERNEL_CONVOLUTION_FILTER ? WITH_UPDATE : 0;
+            problem.rule = adamw;
+            verify_settings(&on, problem);
+        }
+        engine_close(&on);
+    }
+}
+
+Test(kernels, a_name_with_a_word_that_is_unknown_opens_nothing) {
+    engine on;
+    kernel subject;
+    kernel_problem product = {KERNEL_MATMUL, AUTOTUNE_F32, AUTOTUNE_F32, 5, 9, 3};
+    EXPECT_OK(engine_open(&on, "cpu", 1));
+    EXPECT_ERROR(kernel_open(&subject, &on, &product, "portable:width7"), AUTOTUNE_ERROR_DEVICE,
+                 "portable:width7");
+    engine_close(&on);
 }
 
 static const kernel_variant *genuine;

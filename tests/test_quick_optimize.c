@@ -67,7 +67,6 @@ Test(quick_optimize, the_check_passes_every_correct_configuration_bf16_included)
     EXPECT_OK(trainer_tune(trainer, &sample, &options));
     tangle_read(trainer, HOME_WEIGHTS, &weights[1]);
     cr_expect_arr_eq(&weights[0], &weights[1], sizeof *weights);
-    cr_expect_eq(json_array_size(stored_entries()), 1, "no op can matter, so none is tuned");
     json_t *trials = stored_trials(result_of(trainer));
     cr_expect_eq(json_array_size(trials), (size_t)2 * 3 * 3);
     for (size_t i = 0; i < json_array_size(trials); i++) {
@@ -79,7 +78,7 @@ Test(quick_optimize, the_check_passes_every_correct_configuration_bf16_included)
     autotune_model_free(model);
 }
 
-Test(quick_optimize, ops_are_tuned_once_and_their_variants_reach_the_step) {
+Test(quick_optimize, ops_are_timed_in_the_step_and_their_kernels_reach_it) {
     const char *knob = "matmul_f32_96x4x19_bt_bias";
     autotune_trainer *trainer = NULL;
     setenv("AUTOTUNE_PIN",
@@ -95,13 +94,12 @@ Test(quick_optimize, ops_are_tuned_once_and_their_variants_reach_the_step) {
                  strcmp(each->variant->name, "portable") == 0;
     }
     cr_expect_eq(found, 1);
-    autotune_trainer_free(trainer);
-
-    size_t entries = json_array_size(stored_entries());
-    cr_expect_gt(entries, 5);
-    const autotune_optimizer sgd = {sizeof sgd, AUTOTUNE_SGD};
-    EXPECT_OK(optimize(tangle_model(), &sgd, &trainer));
-    cr_expect_eq(json_number_at(result_of(trainer), "id"), (double)entries + 1);
+    json_t *trials = stored_trials(result_of(trainer));
+    size_t timed = 0;
+    for (size_t i = 0; i < json_array_size(trials); i++)
+        timed += json_array_size(
+            json_object_get(json_object_get(json_array_get(trials, i), "profile"), "parts"));
+    cr_expect_gt(timed, 5);
     autotune_trainer_free(trainer);
 }
 

@@ -27,6 +27,8 @@ static double compile_seconds(void *context, const autotune_config *config) {
 
 autotune_status driver_open_proposals(const driver *self, plan *planned) {
     request *asked = self->asked;
+    if (asked->work.time_parts)
+        space_set_parts_aside(asked->space);
     planned->source = (proposals){asked->space, request_batch_size(asked),
                                   asked->work.compile_seconds ? compile_seconds : NULL, asked};
     return proposals_open(&planned->source, asked->strategy, asked->settings.seed,

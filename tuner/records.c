@@ -38,6 +38,12 @@ static json_t *samples_of(const ledger *book, size_t index) {
     return samples;
 }
 
+static json_t *profile_of(const trial *of) {
+    if (!of->parts)
+        return of->profile ? json_incref(of->profile) : json_null();
+    return json_put(json_shallow_copy(of->profile), "parts", json_incref(of->parts));
+}
+
 static json_t *peak_of(const trial *of) {
     return of->peak_bytes ? json_integer((json_int_t)of->peak_bytes) : json_null();
 }
@@ -65,12 +71,12 @@ json_t *records_of_trials(ledger *book, double baseline_ms, bool all) {
         of->unsaved = false;
         double ms = of->estimate.is_known ? baseline_ms / outcome_of(book, i, 1).speedup : 0;
         rows = json_push(rows,
-                         json_pack("{sI sO ss sO? sb sf so so so sO?}", "number", (json_int_t)i + 1,
+                         json_pack("{sI sO ss sO? sb sf so so so so}", "number", (json_int_t)i + 1,
                                    "config", of->config, "status", trial_status_names[of->status],
                                    "reason", of->reason, "inherited", of->inherited, "started_s",
                                    of->started_s, "step_ms", ms > 0 ? json_real(ms) : json_null(),
                                    "peak_bytes", peak_of(of), "samples_ms", samples_of(book, i),
-                                   "profile", of->profile));
+                                   "profile", profile_of(of)));
     }
     return rows;
 }

@@ -92,6 +92,7 @@ autotune_status request_require_like_ranks(request *self, const runner *run, con
                                 self->work.shortlist != NULL,
                                 self->work.verify != NULL,
                                 self->work.nudge != NULL,
+                                self->work.time_parts ? space_count_parts(self->space) : 0,
                                 self->work.compile_seconds != NULL,
                                 self->work.prepare ? request_batch_size(self) : 0,
                                 is_nested};

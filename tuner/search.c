@@ -91,9 +91,9 @@ static autotune_status give_answer(session *self, const char *source, const json
         self->enclosing->where.nested_cut_short |= self->planned.cut_short && self->hurried;
     }
     result_announce(session_voice(self), entry, book, runs < MOST_RUNS);
-    return result_make(
-        result_describe(source, entry, self->asked.baseline, book, runner_clock(&self->run)),
-        result);
+    return result_make(session_add_note(self, result_describe(source, entry, self->asked.baseline,
+                                                              book, runner_clock(&self->run))),
+                       result);
 }
 
 static autotune_status settle_for_baseline(session *self, bool is_a_miss,
@@ -103,9 +103,10 @@ static autotune_status settle_for_baseline(session *self, bool is_a_miss,
                                           : status);
     if (is_a_miss)
         journal_note_miss(&self->cache, self->entry);
-    return result_make(result_describe("baseline", self->entry, self->asked.baseline,
-                                       &self->planned.book, runner_clock(&self->run)),
-                       result);
+    return result_make(
+        session_add_note(self, result_describe("baseline", self->entry, self->asked.baseline,
+                                               &self->planned.book, runner_clock(&self->run))),
+        result);
 }
 
 /* Applies what was found, if it holds. Otherwise it is no longer found. */

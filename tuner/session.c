@@ -137,6 +137,12 @@ autotune_status session_store(session *self, json_t *verdict) {
     return AUTOTUNE_OK;
 }
 
+json_t *session_add_note(const session *self, json_t *result) {
+    const autotune_workload *work = &self->asked.work;
+    const char *note = work->note && !self->run.apply_failed ? work->note(work->user) : NULL;
+    return note ? json_put(result, "note", json_from_text(note)) : result;
+}
+
 void session_report_done(session *self, const json_t *entry) {
     self->where.now.phase = "done";
     self->where.now.baseline_ms = json_number_at(entry, "baseline_ms");

@@ -54,6 +54,9 @@ autotune_status session_begin_entry(session *self);
 /* Ends that entry with the plan's trials and a verdict, which it takes over. */
 autotune_status session_store(session *self, json_t *verdict);
 
+/* Takes over a result's object, and gives it the workload's note on what is applied now. */
+json_t *session_add_note(const session *self, json_t *result);
+
 /* Gives the progress callback its last word, from an entry with a verdict. */
 void session_report_done(session *self, const json_t *entry);
 

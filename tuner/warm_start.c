@@ -35,6 +35,7 @@ bool warm_start_trusts(const json_t *row, kinship from) {
 static void inherit(trial *heir, const json_t *row, double baseline_ms, kinship from) {
     trial_status status = read_trial(row).status;
     heir->inherited_samples = json_incref(json_object_get(row, "samples_ms"));
+    heir->parts = json_incref(json_object_get(json_object_get(row, "profile"), "parts"));
     if (!warm_start_trusts(row, from))
         return;
     trial_conclude(heir, status, "%s", json_text_at(row, "reason"));
@@ -69,6 +70,8 @@ static autotune_status add_prior(const lender *self, size_t source, const json_t
                                  int *point) {
     json_t *rows =
         journal_list_costs(self->cache, json_integer_value(json_object_get(relative, "id")));
+    self->to->winners = self->to->winners ? self->to->winners : json_object();
+    json_object_update_missing(self->to->winners, json_object_get(relative, "config"));
     point_borrow(self->to->space, json_object_get(relative, "config"), point);
     autotune_status status = priors_add(&self->to->chooser.priors, source, point, 0);
     for (size_t i = 0; i < json_array_size(rows) && status == AUTOTUNE_OK; i++) {

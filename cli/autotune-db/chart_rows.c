@@ -189,25 +189,24 @@ void chart_knobs(FILE *out, const json_t *entry) {
 void chart_step_parts(FILE *out, const json_t *entry) {
     const json_t *parts = json_object_get(entry, "step_parts");
     const json_t *largest = json_array_get(parts, 0);
-    bool alone = json_text_is(largest, "kind", "op");
+    bool untraced = json_text_is(largest, "kind", "op");
     fputs("<h3>Where the step's time goes</h3>\n", out);
     if (!largest) {
-        fputs("<p>Unknown: the step was not traced, and has no op that was timed alone.</p>\n",
-              out);
+        fputs("<p>Unknown: the step was not traced, and has no parts that were timed.</p>\n", out);
         return;
     }
-    fputs(alone ? "<p>The step was not traced. These are its tuned ops, each run once and alone, "
-                  "so they need not add up to it.</p>\n"
-                : "<p>One traced step of the winner.</p>\n",
+    fputs(untraced ? "<p>The step was not traced. These are its tuned ops, each in all its uses, "
+                     "and not the whole of it.</p>\n"
+                   : "<p>One traced step of the winner.</p>\n",
           out);
-    html_begin_table(out, alone ? "Op|>ms|>Of the step|" : "Kernel|>Launches|>ms|>Of the step|");
+    html_begin_table(out, untraced ? "Op|>ms|>Of the step|" : "Kernel|>Launches|>ms|>Of the step|");
     for (size_t i = 0; i < json_array_size(parts); i++) {
         const json_t *part = json_array_get(parts, i);
         double launches = json_number_at(part, "launches");
         double share = json_number_at(part, "share");
         fputs("<tr>", out);
         html_element(out, TEXT_CELL, json_text_at(part, "name"));
-        if (!alone)
+        if (!untraced)
             fprintf(out, launches > 0 ? NUMBER_CELL("%.0f") : NUMBER_CELL(""), launches);
         fprintf(out, NUMBER_CELL("%.4f") NUMBER_CELL("%.1f%%") BEGIN_PLOT,
                 json_number_at(part, "ms"), 100 * share);

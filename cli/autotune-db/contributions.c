@@ -128,6 +128,16 @@ static autotune_status fit_effects(trial_grid *grid) {
     return ready ? AUTOTUNE_OK : OUT_OF_MEMORY("a fit");
 }
 
+static autotune_status append_contribution(const trial_grid *grid, size_t k, double speedup,
+                                           const char *basis, json_t *list) {
+    json_t *item =
+        json_pack("{ss sO sO so ss}", "knob", json_text_at(json_array_get(grid->knobs, k), "name"),
+                  "from", json_array_get(values_of(grid, k), grid->baseline[k]), "to",
+                  json_array_get(values_of(grid, k), grid->winner[k]), "speedup",
+                  json_from_number(speedup), "basis", basis);
+    return json_array_append_new(list, item) == 0 ? AUTOTUNE_OK : OUT_OF_MEMORY("a contribution");
+}
+
 static autotune_status add_contribution(trial_grid *grid, size_t k, json_t *list) {
     double gain = 0;
     size_t nearest = 0;
@@ -138,12 +148,21 @@ static autotune_status add_contribution(trial_grid *grid, size_t k, json_t *list
         gain = grid->effects[k * grid->most_values + grid->baseline[k]] -
                grid->effects[k * grid->most_values + grid->winner[k]];
     const char *basis = nearest == 0 ? "undone" : "pair";
-    json_t *item =
-        json_pack("{ss sO sO so ss}", "knob", json_text_at(json_array_get(grid->knobs, k), "name"),
-                  "from", json_array_get(values_of(grid, k), grid->baseline[k]), "to",
-                  json_array_get(values_of(grid, k), grid->winner[k]), "speedup",
-                  json_from_number(exp(gain)), "basis", paired ? basis : "fit");
-    return json_array_append_new(list, item) == 0 ? AUTOTUNE_OK : OUT_OF_MEMORY("a contribution");
+    return append_contribution(grid, k, exp(gain), paired ? basis : "fit", list);
+}
+
+/* A part has been timed by itself, so its gain is taken out of the trials that have its value. */
+static autotune_status add_part(trial_grid *grid, size_t k, const json_t *finding, double best_ms,
+                                json_t *list) {
+    double speedup = 1 + part_saving_ms(finding) / best_ms;
+    TRY(append_contribution(grid, k, speedup, "part", list));
+    for (size_t i = 0; i < grid->count; i++) {
+        size_t *value = &grid->values[i * grid->width + k];
+        grid->log_ms[i] += *value == grid->winner[k] ? log(speedup) : 0;
+        *value = *value == grid->winner[k] ? grid->baseline[k] : *value;
+    }
+    grid->winner[k] = grid->baseline[k];
+    return AUTOTUNE_OK;
 }
 
 static int largest_first(const json_t *a, const json_t *b) {
@@ -151,7 +170,7 @@ static int largest_first(const json_t *a, const json_t *b) {
     return (gap > 0) - (gap < 0);
 }
 
-autotune_status explain_knobs(json_t *entry, const json_t *trials) {
+autotune_status explain_knobs(json_t *entry, const json_t *trials, const json_t *findings) {
     json_t *list = json_array();
     if (json_object_set_new(entry, "contributions", list) != 0)
         return OUT_OF_MEMORY("the contributions");
@@ -159,6 +178,12 @@ autotune_status explain_knobs(json_t *entry, const json_t *trials) {
         return AUTOTUNE_OK;
     trial_grid grid = {0};
     autotune_status status = fill_grid(&grid, entry, trials);
+    for (size_t k = 0; k < grid.width && status == AUTOTUNE_OK; k++) {
+        const json_t *finding =
+            json_object_get(findings, json_text_at(json_array_get(grid.knobs, k), "name"));
+        if (finding && grid.winner[k] != grid.baseline[k])
+            status = add_part(&grid, k, finding, json_number_at(entry, "best_ms"), list);
+    }
     for (size_t k = 0; k < grid.width && status == AUTOTUNE_OK && grid.count > 1; k++)
         if (grid.winner[k] != grid.baseline[k])
             status = add_contribution(&grid, k, list);
@@ -170,6 +195,8 @@ autotune_status explain_knobs(json_t *entry, const json_t *trials) {
 }
 
 const char *describe_basis(const json_t *contribution) {
+    if (json_text_is(contribution, "basis", "part"))
+        return "its own time inside the step";
     if (json_text_is(contribution, "basis", "undone"))
         return "the winner with this change undone";
     return json_text_is(contribution, "basis", "pair") ? "other trials that differ in this alone"

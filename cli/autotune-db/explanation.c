@@ -9,33 +9,29 @@ bool is_timed(const json_t *trial) {
             json_text_is(trial, "status", "winner"));
 }
 
-static autotune_status explain(const cache_view *cache, json_t *entry, const json_t *ops,
-                               bool keep_trials) {
+static autotune_status explain(const cache_view *cache, json_t *entry, bool keep_trials) {
     json_t *trials = NULL;
     TRY(db_list_trials(cache->file, json_integer_at(entry, "id"), &trials));
-    autotune_status status = explain_knobs(entry, trials);
+    json_t *findings = winning_parts(entry, trials);
+    autotune_status status =
+        findings ? explain_knobs(entry, trials, findings) : OUT_OF_MEMORY("the parts");
     if (status == AUTOTUNE_OK)
-        status = explain_step(cache, entry, trials, ops);
+        status = explain_parts_gain(entry, trials);
+    if (status == AUTOTUNE_OK)
+        status = explain_step(entry, trials, findings);
     if (status == AUTOTUNE_OK)
         status = explain_live_run(entry, trials);
     if (status == AUTOTUNE_OK && keep_trials && json_object_set(entry, "trials", trials) != 0)
         status = OUT_OF_MEMORY("the trials");
+    json_decref(findings);
     json_decref(trials);
     return status;
 }
 
 autotune_status explain_entries(const cache_view *cache, json_t *entries, bool keep_trials) {
-    json_t *all = NULL;
-    if (json_array_size(entries) == 0)
-        return AUTOTUNE_OK;
-    TRY(db_list_answers(cache->file, &all));
-    json_t *ops = index_ops(all);
-    json_decref(all);
-    autotune_status status = ops ? AUTOTUNE_OK : OUT_OF_MEMORY("the entries");
-    for (size_t i = 0; i < json_array_size(entries) && status == AUTOTUNE_OK; i++) {
+    for (size_t i = 0; i < json_array_size(entries); i++) {
         progress_of_records("explaining entries", i, json_array_size(entries));
-        status = explain(cache, json_array_get(entries, i), ops, keep_trials);
+        TRY(explain(cache, json_array_get(entries, i), keep_trials));
     }
-    json_decref(ops);
-    return status;
+    return AUTOTUNE_OK;
 }

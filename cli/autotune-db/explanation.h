@@ -13,7 +13,7 @@ bool is_timed(const json_t *trial);
 autotune_status explain_entries(const cache_view *cache, json_t *entries, bool keep_trials);
 
 /* contributions.c: gives an entry `contributions`, one for each knob that the winner changed. */
-autotune_status explain_knobs(json_t *entry, const json_t *trials);
+autotune_status explain_knobs(json_t *entry, const json_t *trials, const json_t *findings);
 const char *describe_basis(const json_t *contribution);
 /* Why the contributions should not be read closely, or NULL. */
 const char *doubt_about_contributions(const json_t *entry);
@@ -24,10 +24,14 @@ double unexplained_speedup(const json_t *entry);
 autotune_status explain_live_run(json_t *entry, const json_t *trials);
 const char *describe_event(const json_t *entry, const json_t *event, char *text, size_t size);
 
-/* step_parts.c: arranges a cache's finished entries for explain_step(); NULL without memory. */
-json_t *index_ops(const json_t *entries);
-/* Gives an entry `step_parts`. */
-autotune_status explain_step(const cache_view *cache, json_t *entry, const json_t *trials,
-                             const json_t *ops);
+/* parts_gain.c: for each of the winner's parts that was timed, the finding; NULL without memory. */
+json_t *winning_parts(const json_t *entry, const json_t *trials);
+/* Against its first value. */
+double part_saving_ms(const json_t *finding);
+/* Gives an entry that has its contributions `over_switches`, if any parts were searched. */
+autotune_status explain_parts_gain(json_t *entry, const json_t *trials);
+
+/* step_parts.c: gives an entry `step_parts`. */
+autotune_status explain_step(json_t *entry, const json_t *trials, const json_t *findings);
 
 #endif

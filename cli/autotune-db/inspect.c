@@ -134,12 +134,23 @@ static autotune_status print_contributions(const json_t *entry) {
     if (json_array_size(contributions) == 0)
         return AUTOTUNE_OK;
     table list = {.headings = (const char *[]){">GAVE", "KNOB", "CHANGE", "KNOWN FROM", NULL}};
+    double by_parts = 1;
     for (size_t i = 0; i < json_array_size(contributions); i++) {
         const json_t *each = json_array_get(contributions, i);
+        if (json_text_is(each, "basis", "part")) {
+            by_parts *= json_number_at(each, "speedup");
+            continue;
+        }
         table_add(&list, "%.3fx", json_number_at(each, "speedup"));
         table_add(&list, "%s", json_text_at(each, "knob"));
         table_add(&list, "%s to %s", json_text_at(each, "from"), json_text_at(each, "to"));
         table_add(&list, "%s", describe_basis(each));
+    }
+    if (by_parts != 1) {
+        table_add(&list, "%.3fx", by_parts);
+        table_add(&list, "(the parts)");
+        table_add(&list, "as below");
+        table_add(&list, "their own times inside the step");
     }
     if (fabs(unexplained_speedup(entry) - 1) >= 5e-4) {
         table_add(&list, "%.3fx", unexplained_speedup(entry));
@@ -154,19 +165,44 @@ static autotune_status print_contributions(const json_t *entry) {
     return AUTOTUNE_OK;
 }
 
+static autotune_status print_parts_gain(const json_t *entry) {
+    const json_t *gain = json_object_get(entry, "over_switches");
+    const json_t *choices = json_object_get(gain, "choices");
+    char switches[256];
+    if (!gain)
+        return AUTOTUNE_OK;
+    describe_changes(json_object_get(gain, "switches"), json_object_get(entry, "baseline"),
+                     switches, sizeof switches);
+    text_make_printable(switches);
+    printf("\n%.3fx over %s: %s\n", json_number_at(gain, "speedup"),
+           json_is_true(json_object_get(gain, "all_on")) ? "every switch on"
+                                                         : "these switches alone",
+           switches);
+    if (json_array_size(choices) == 0)
+        return AUTOTUNE_OK;
+    table list = {.headings = (const char *[]){">GAVE", "PART", "CHOICE", NULL}};
+    for (size_t i = 0; i < json_array_size(choices); i++) {
+        const json_t *each = json_array_get(choices, i);
+        table_add(&list, "%.4fx", json_number_at(each, "speedup"));
+        table_add(&list, "%s", json_text_at(each, "knob"));
+        table_add(&list, "%s", json_text_at(each, "to"));
+    }
+    return table_finish(&list);
+}
+
 static autotune_status print_parts(const json_t *parts) {
     if (json_array_size(parts) == 0)
         return AUTOTUNE_OK;
-    bool alone = json_text_is(json_array_get(parts, 0), "kind", "op");
+    bool untraced = json_text_is(json_array_get(parts, 0), "kind", "op");
     static const char *const traced[] = {">MS", ">OF STEP", ">LAUNCHES", "KERNEL", NULL};
-    static const char *const ops[] = {">MS", ">OF STEP", "OP, RUN ONCE AND ALONE", NULL};
-    table list = {.headings = alone ? ops : traced};
+    static const char *const ops[] = {">MS", ">OF STEP", "OP, IN ALL ITS USES", NULL};
+    table list = {.headings = untraced ? ops : traced};
     for (size_t i = 0; i < json_array_size(parts); i++) {
         const json_t *part = json_array_get(parts, i);
         double launches = json_number_at(part, "launches");
         table_add(&list, "%.4f", json_number_at(part, "ms"));
         table_add(&list, "%.1f%%", 100 * json_number_at(part, "share"));
-        if (!alone)
+        if (!untraced)
             table_add(&list, launches > 0 ? "%.0f" : "-", launches);
         table_add(&list, "%s", json_text_at(part, "name"));
     }
@@ -195,6 +231,7 @@ static autotune_status print_live_run(const json_t *entry) {
 static autotune_status print_explained(const json_t *entry) {
     print_entry(entry);
     TRY(print_contributions(entry));
+    TRY(print_parts_gain(entry));
     TRY(print_parts(json_object_get(entry, "step_parts")));
     return print_live_run(entry);
 }

@@ -1,6 +1,7 @@
 #include "kernels/cpu/cpu_backend.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "device/cpu.h"
 #include "kernels/cpu/onednn.h"
@@ -41,6 +42,16 @@ bool vector_variant_supports(const kernel_variant *self, const kernel_problem *p
         needed |= CPU_BF16;
     return (cpu_features() & needed) == needed && problem->type != AUTOTUNE_F16 &&
            problem->out_type != AUTOTUNE_F16;
+}
+
+bool vector_variant_is_outdone(const kernel_variant *self, const kernel_problem *problem) {
+    const image_geometry *g = &problem->image;
+    bool has_widest =
+        cpu_features() & CPU_AVX512 && (problem->type == AUTOTUNE_F32 || cpu_features() & CPU_BF16);
+    unsigned widest = has_widest ? CPU_AVX512 : cpu_features() & CPU_AVX2;
+    return ((const vector_needs *)self->data)->features != widest ||
+           (problem_is_convolution(problem) &&
+            (g->x.block != g->x.channels || g->y.block != g->y.channels));
 }
 
 bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
@@ -105,6 +116,16 @@ static bool is_worth_tuning(const kernel_problem *problem) {
     return problem->op == KERNEL_MATMUL || problem_is_convolution(problem);
 }
 
+static autotune_status time_launches(engine *on, const launch_list *list, double *ms) {
+    (void)on;
+    for (size_t n = 0; n < list->count; n++) {
+        double began = clock_seconds();
+        TRY(list->queue(list->user, n));
+        ms[n] += 1e3 * (clock_seconds() - began);
+    }
+    return AUTOTUNE_OK;
+}
+
 static unsigned channel_block(void) {
     return cpu_features() & CPU_AVX512 ? 16 : 8;
 }
@@ -112,9 +133,11 @@ static unsigned channel_block(void) {
 const backend cpu_backend = {
     .device_kind = "cpu",
     .variants = variants,
+    .optional_flags = WITH_UPDATE,
     .open = open_engine,
     .close = close_engine,
     .refuses_precision = refuses_precision,
     .is_worth_tuning = is_worth_tuning,
+    .time_launches = time_launches,
     .channel_block = channel_block,
 };

@@ -32,6 +32,9 @@ bool vector_variant_supports(const kernel_variant *self, const kernel_problem *p
                              int threads);
 bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads);
 
+/* By the same kernel on wider vectors; or by oneDNN, if it would gather each channel alone. */
+bool vector_variant_is_outdone(const kernel_variant *self, const kernel_problem *problem);
+
 /* Where the default passes over a variant; bench/profile.c shows whether it should. */
 bool winograd_is_poor_at(const kernel_problem *problem);
 bool onednn_is_poor_at(const kernel_problem *problem);

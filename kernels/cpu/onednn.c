@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { C, A, B, BIAS, PACKED_B, SCRATCHPAD, MEMORIES };
 
@@ -42,12 +43,22 @@ static autotune_status choose_implementation(onednn_product *self, const onednn_
     return onednn_choose(&wish, &self->product_description);
 }
 
+/* Its pages are touched now, or the first run would seem slow. */
+static autotune_status allocate(onednn_product *self, int which, layout_view shape) {
+    void *memory = NULL;
+    CALL(dnnl_memory_create, &self->memories[which], shape, self->engine, DNNL_MEMORY_ALLOCATE);
+    CALL(dnnl_memory_get_data_handle, self->memories[which], &memory);
+    if (memory)
+        memset(memory, 0, dnnl_memory_desc_get_size(shape));
+    return AUTOTUNE_OK;
+}
+
 static autotune_status add_packing(onednn_product *self) {
     layout_view packed =
         dnnl_primitive_desc_query_md(self->product_description, dnnl_query_weights_md, 0);
     if (dnnl_memory_desc_equal(packed, VIEW(self->layouts[B])))
         return FAIL(AUTOTUNE_ERROR_DEVICE, "oneDNN has no packed layout for this");
-    CALL(dnnl_memory_create, &self->memories[PACKED_B], packed, self->engine, DNNL_MEMORY_ALLOCATE);
+    TRY(allocate(self, PACKED_B, packed));
     CALL(dnnl_reorder_primitive_desc_create, &self->pack_description, VIEW(self->layouts[B]),
          self->engine, packed, self->engine, NULL);
     CALL(dnnl_primitive_create, &self->pack, self->pack_description);
@@ -65,9 +76,9 @@ static autotune_status build(onednn_product *self, const onednn_request *request
     TRY(choose_implementation(self, request));
     if (request->pack_b)
         TRY(add_packing(self));
-    CALL(dnnl_memory_create, &self->memories[SCRATCHPAD],
-         dnnl_primitive_desc_query_md(self->product_description, dnnl_query_scratchpad_md, 0),
-         self->engine, DNNL_MEMORY_ALLOCATE);
+    TRY(allocate(
+        self, SCRATCHPAD,
+        dnnl_primitive_desc_query_md(self->product_description, dnnl_query_scratchpad_md, 0)));
     CALL(dnnl_primitive_create, &self->product, self->product_description);
     CALL(dnnl_stream_create, &self->stream, self->engine, dnnl_stream_default_flags);
     return AUTOTUNE_OK;

@@ -2,6 +2,7 @@
 // be written over the logits, since a thread reads only what it will write itself.
 // source_sequences.c defines:
 //   CLASSES   the columns that are not padding
+//   ALL_ROWS  that the mean is over
 //   LOSS      1 to write the loss to operand 0
 //   GRADIENT  if set, the operand for the gradient
 //   SCALED    1 to multiply the gradient by the loss scale
@@ -48,10 +49,10 @@ KERNEL {
 #ifdef GRADIENT
     const float scale = SCALED ? ((const update_control *)given.operands[4])->loss_scale : 1.0f;
     write_gradient((IN::bits *)given.operands[GRADIENT] + row * COLUMNS, logits, first, label, all,
-                   scale / (float)ROWS);
+                   scale / (float)ALL_ROWS);
 #endif
 
     float loss = has_label ? logf(all.sum) + (all.largest - chosen) : 0.0f;
     if (LOSS && sum_over_grid(given, loss))
-        *(float *)given.operands[0] = loss / (float)ROWS;
+        *(float *)given.operands[0] = loss / (float)ALL_ROWS;
 }

@@ -95,10 +95,8 @@ static const char *refuses_precision(const engine *self, const char *name) {
     return tf32 && override && strcmp(override, "0") == 0 ? "NVIDIA_TF32_OVERRIDE is 0" : NULL;
 }
 
-/* A sum of squares leaves nothing behind that the check could compare. */
 static bool is_worth_tuning(const kernel_problem *problem) {
-    return problem_flops(problem) > 0 ||
-           (problem->op != KERNEL_SUM_SQUARES && problem->rows * problem->columns >= WORTH_TUNING);
+    return problem_flops(problem) > 0 || problem->rows * problem->columns >= WORTH_TUNING;
 }
 
 const backend cuda_backend = {
@@ -110,6 +108,7 @@ const backend cuda_backend = {
     .close = close_engine,
     .refuses_precision = refuses_precision,
     .is_worth_tuning = is_worth_tuning,
+    .time_launches = stopwatch_time_launches,
     .open_together = modules_open_together,
     .recorder = &graph_recorder,
 };

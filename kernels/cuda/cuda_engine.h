@@ -45,6 +45,9 @@ autotune_status modules_find(engine *on, const kernel_source *source, const own_
 autotune_status modules_open_together(engine *on, kernel_opener *open, void *user);
 void modules_unload(engine *on);
 
+/* stopwatch.c */
+autotune_status stopwatch_time_launches(engine *on, const launch_list *list, double *ms);
+
 typedef struct own_stage {
     const own_module *module;
     unsigned block, grid[2];

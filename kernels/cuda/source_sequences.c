@@ -20,6 +20,7 @@ const char *write_cross_entropy(writer *w) {
         define(w, "GRADIENT", forward ? 3 : 0);
     define(w, "GROUP", group);
     define(w, "CLASSES", problem_classes(p));
+    define(w, "ALL_ROWS", problem_all_rows(p));
     define(w, "LOSS", forward);
     define_flag(w, "SCALED", WITH_LOSS_SCALE);
     return "cross_entropy.cu";

@@ -125,6 +125,12 @@ static void expect_a_gpt_to_follow_the_cpu(recipe how) {
     autotune_trainer_free(pair[1]);
 }
 
+Test(gpu_training, a_gpt_that_chunks_its_loss_and_recomputes_follows_the_cpu) {
+    for (size_t i = 0; i < 2; i++)
+        expect_a_gpt_to_follow_the_cpu((recipe){i ? FP16 : FP32, COMPILE_MAX_AUTOTUNE, FORM_FUSED,
+                                                .loss_chunk = 24, .recomputes = true});
+}
+
 Test(gpu_training, a_gpt_follows_the_cpu) {
     for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
         for (int mode = 0; mode < 4 && is_offered(each); mode++)

@@ -1,8 +1,8 @@
 #include "tuner/cache/key.h"
 
 #include "base/element.h"
+#include "base/text.h"
 
-#include <math.h>
 #include <string.h>
 
 static json_t *hash_to_json(const hash *sum) {
@@ -70,20 +70,9 @@ static json_t *family_hash(const char *signature) {
     return hash_to_json(&sum);
 }
 
-static double next_number(const char **text) {
-    double number = 0;
-    for (*text += strcspn(*text, digits); **text && strchr(digits, **text); ++*text)
-        number = fmin(10 * number + (**text - '0'), 1e300);
-    return number;
-}
-
 double key_distance(const json_t *entry, const json_t *relative) {
-    const char *ours = json_text_at(entry, "signature");
-    const char *theirs = json_text_at(relative, "signature");
-    double distance = strcmp(json_text_at(entry, "device"), json_text_at(relative, "device")) != 0;
-    while (*ours && *theirs)
-        distance += fabs(log2((1 + next_number(&ours)) / (1 + next_number(&theirs))));
-    return distance;
+    return (strcmp(json_text_at(entry, "device"), json_text_at(relative, "device")) != 0) +
+           text_distance(json_text_at(entry, "signature"), json_text_at(relative, "signature"));
 }
 
 autotune_status key_describe(const runner *run, const autotune_space *space,

@@ -66,7 +66,9 @@ static autotune_status find_room(snapshot *self, size_t wanted, size_t *room) {
         return AUTOTUNE_OK;
     double safe = spare_part(in, cpu_free_memory(), in->resident);
     double job = (double)in->job_bytes;
-    double modest = most_of_the_job * job - fmin(job / 10, LEDGERS_ROOM) - (double)in->resident;
+    double modest = in->keeps_off_host ? 0
+                                       : most_of_the_job * job - fmin(job / 10, LEDGERS_ROOM) -
+                                             (double)in->resident;
     if ((double)wanted <= fmin(safe, modest))
         return AUTOTUNE_OK;
     autotune_status status = spill_file_open(wanted, &self->file);

@@ -11,7 +11,8 @@ typedef struct store {
     size_t job_bytes; /* the most that the job is known to use, on all devices */
     bool job_has_run; /* until then, its steps may yet need most of what is free */
     size_t borrowed;  /* the bytes that they hold on an accelerator */
-    bool keeps_off_device;
+    /* A memory limit is for the job to fill, so they stay out of the memory that it is on. */
+    bool keeps_off_device, keeps_off_host;
 } store;
 
 /* Start from {0}. Free it before its buffers' accelerator is closed. */

@@ -381,7 +381,8 @@ autotune_status autotune_live_result(autotune_live *live, autotune_result **resu
                                     : "search",
                         entry, base->asked.baseline, &base->planned.book, live->search.spent);
     json_decref(entry);
-    return result_make(json_put(object, "live", describe_run(live)), result);
+    return result_make(json_put(session_add_note(base, object), "live", describe_run(live)),
+                       result);
 }
 
 static autotune_status finish(autotune_live *self) {

@@ -117,7 +117,7 @@ static double seconds_to_rehearse(const looks *self) {
     const ledger *book = &planned->book;
     const order *next = &self->next;
     if (next->kind < ORDER_STEP)
-        return 0;
+        return next->kind == ORDER_TIME_PARTS ? estimate_block_seconds(book, next->trial, 2) : 0;
     if (next->why == TO_CONFIRM)
         return forecast_pair_seconds(view, planned->paired, planned->pair_length);
     if (next->kind == ORDER_CHECK)

@@ -70,6 +70,7 @@ void ledger_free(ledger *self) {
         json_decref(self->trials[i].config);
         json_decref(self->trials[i].reason);
         json_decref(self->trials[i].profile);
+        json_decref(self->trials[i].parts);
         json_decref(self->trials[i].doubt);
         json_decref(self->trials[i].inherited_samples);
     }

@@ -9,8 +9,9 @@ typedef enum order_kind {
     ORDER_NARROW,  /* spend up to `seconds` on the space's choices, and then open the proposals */
     ORDER_PREPARE, /* the waiting trials come next */
     ORDER_UNTRACE, /* change to a timer that does not trace */
-    ORDER_STEP,    /* run `steps` of a trial */
-    ORDER_CHECK    /* compare a trial with the baseline; for the baseline, keep its first step */
+    ORDER_TIME_PARTS, /* step a trial with the parts of `config`, compiled in `seconds` */
+    ORDER_STEP,       /* run `steps` of a trial */
+    ORDER_CHECK       /* compare a trial with the baseline; for the baseline, keep its first step */
 } order_kind;
 
 /* The runner writes every step that it runs to the ledger. */
@@ -24,6 +25,7 @@ typedef struct order {
     int probes;
     double seconds;
     bool is_essential; /* so the budget does not stop it */
+    const json_t *config;
 } order;
 
 typedef struct order_outcome {
@@ -32,11 +34,12 @@ typedef struct order_outcome {
     /* Of a check. */
     int checked_steps; /* 0 if the baseline itself cannot be followed that far */
     bool needed_probes;
-    bool is_excused;      /* it broke a rule, and not again from another state */
-    bool shows_strength;  /* it is a check that could lift a doubt */
-    bool is_doubted;      /* and the checks so far would pass a wrong result too */
-    bool is_unrepeatable; /* the baseline differs from itself, so nothing can be checked */
-    double idle_seconds;  /* on copying and comparing, for each time that the step was run */
+    bool is_excused;        /* it broke a rule, and not again from another state */
+    bool shows_strength;    /* it is a check that could lift a doubt */
+    bool is_doubted;        /* and the checks so far would pass a wrong result too */
+    bool is_unrepeatable;   /* the baseline differs from itself, so nothing can be checked */
+    double idle_seconds;    /* on copying and comparing, for each time that the step was run */
+    const double *parts_ms; /* of ORDER_TIME_PARTS, until the next order */
 } order_outcome;
 
 #endif

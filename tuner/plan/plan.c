@@ -13,7 +13,8 @@
 
 enum { STEPS_OF_A_PROOF = 50, DOZEN = 12 /* steps, that a candidate may always have */ };
 
-static const double narrowing_share = 0.4;         /* of the budget, at most */
+static const double narrowing_share = 0.4; /* of the budget, at most */
+static const double refining_share = 0.3;
 static const double share_before_compiling = 0.25; /* of the time that is left then, at most */
 static const double wanted_error = 0.03;           /* of a cost that guides the strategy */
 
@@ -29,6 +30,7 @@ autotune_status plan_open(plan *self, terms given, json_t *baseline, bool is_tra
 }
 
 void plan_close(plan *self) {
+    refinement_close(&self->refining);
     proposals_close(&self->source);
     ledger_free(&self->book);
     json_decref(self->doubt);
@@ -317,11 +319,45 @@ static bool contend(plan *self, size_t leader, double spare, order *next) {
     return !self->is_over;
 }
 
+/* An heir is timed before anything more is spent on the trial that it may replace. */
+static bool awaits_heir(const ledger *book, size_t index) {
+    size_t heir = book->trials[index].heir;
+    return heir && book->trials[heir].status == TRIAL_WAITING;
+}
+
+/* Much has gone into a leader whose parts were searched, so it is secured before others are tried.
+ */
 static bool is_worth_proving_now(const plan *self, size_t leader) {
-    if (!self->proves_early || leader == NONE || leader == BASELINE)
+    if (leader == NONE || leader == BASELINE || awaits_heir(&self->book, leader))
         return false;
     const trial *of = &self->book.trials[leader];
-    return !of->is_confirmed && standing_is_clear(of);
+    return (self->proves_early || of->parts || of->heir) && !of->is_confirmed &&
+           standing_is_clear(of);
+}
+
+static bool is_due_for_refining(const plan *self, size_t leader) {
+    return self->proposes && refinement_is_due(&self->refining, &self->source, &self->book, leader);
+}
+
+/* It leaves a third of the spare time, for timing the heir and checking its first step. */
+static autotune_status refine(plan *self, size_t leader, double spent, order *next, bool *found) {
+    refining_terms given = {spent, .is_live = self->terms.is_live};
+    if (!self->refining.is_open) {
+        given.seconds = fmin(refining_share * self->outlook.budget_seconds,
+                             2 * spare_seconds(self, leader) / 3);
+        TRY(refinement_begin(&self->refining, &self->source, &self->book, leader, given));
+    }
+    self->is_proving = false;
+    return self->refining.is_open
+               ? refinement_go_on(&self->refining, &self->source, &self->book, given, next, found)
+               : AUTOTUNE_OK;
+}
+
+/* A live run first secures the gain that it has. */
+static bool is_worth_refining_now(const plan *self, size_t leader) {
+    const trial *of = &self->book.trials[leader == NONE ? BASELINE : leader];
+    return of != self->book.trials && is_due_for_refining(self, leader) &&
+           (self->terms.is_live ? of->is_confirmed : standing_is_promising(of));
 }
 
 /* Finds an order, or else settles something that brings the end nearer. */
@@ -338,13 +374,20 @@ static autotune_status choose(plan *self, double spent, order *next, bool *found
         strike_for_its_twin(&self->book, standing_winner(&self->book)))
         return AUTOTUNE_OK;
     double spare = spare_seconds(self, leader);
-    *found = leader != NONE && test_newcomer(self, leader, next);
+    *found = leader != NONE && !self->refining.is_open && !awaits_heir(&self->book, leader) &&
+             test_newcomer(self, leader, next);
+    if (!*found && (self->refining.is_open || is_worth_refining_now(self, leader)))
+        return refine(self, leader, spent, next, found);
     if (!*found && is_worth_proving_now(self, leader)) {
         *found = prove(self, leader, next);
         return AUTOTUNE_OK;
     }
     if (!*found)
         TRY(explore(self, spent, spare, next, found));
+    self->cut_short |= self->refining.was_hurried;
+    if (!*found && leader != NONE && (leader == BASELINE || !self->terms.is_live) &&
+        is_due_for_refining(self, leader))
+        return refine(self, leader, spent, next, found);
     self->is_over = !*found && leader == NONE;
     *found = *found || (!self->is_over && contend(self, leader, spare, next));
     return AUTOTUNE_OK;
@@ -407,6 +450,10 @@ static void take_check(plan *self, trial *of, size_t place, const order_outcome 
 
 void plan_tell(plan *self, const order *given, const order_outcome *result) {
     trial *of = &self->book.trials[given->trial];
+    if (given->kind == ORDER_TIME_PARTS) {
+        refinement_tell(&self->refining, result);
+        return;
+    }
     if (result->status == TRIAL_UNFINISHED) {
         self->is_over = self->cut_short = true;
         if (of->status == TRIAL_RUNNING)

@@ -4,8 +4,7 @@
 #define TUNER_PLAN_PLAN_H
 
 #include "tuner/plan/forecast.h"
-#include "tuner/plan/order.h"
-#include "tuner/plan/proposals.h"
+#include "tuner/plan/refinement.h"
 
 typedef struct terms {
     double least_seconds, most_seconds; /* the budget: USUAL_STEPS steps, within these */
@@ -26,6 +25,7 @@ typedef struct plan {
     terms terms;
     ledger book;
     proposals source;
+    refinement refining;
     outlook outlook;
     /* The caller may set these when it is told to narrow. */
     bool proposes;

@@ -24,6 +24,7 @@ autotune_status proposals_open(proposals *self, const strategy_kind *kind, uint6
 
 void proposals_close(proposals *self) {
     strategy_close(&self->chooser);
+    json_decref(self->winners);
     free(self->point);
     free(self->scratch);
     *self = (proposals){0};

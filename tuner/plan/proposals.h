@@ -15,6 +15,7 @@ typedef struct proposals {
     void *context;
 
     strategy chooser; /* to which the caller adds priors */
+    json_t *winners;  /* and the values that knobs won with in searches like this; or NULL */
     int *point, *scratch;
     bool holds_back;       /* what needs compiling */
     size_t first_compiled; /* the first trial after that; 0 until then */

@@ -10,6 +10,16 @@ static autotune_status run_steps(runner *run, const order *given) {
     return AUTOTUNE_OK;
 }
 
+static autotune_status time_parts(runner *run, const order *given, order_outcome *result) {
+    if (!given->continues)
+        TRY(runner_start(run, (start){run->book->trials[given->trial].config, NONE}));
+    guard_begin_check(&run->guard, given->config);
+    autotune_status status = runner_time_parts(run, given->config, given->seconds);
+    guard_end_check(&run->guard);
+    result->parts_ms = run->parts_ms;
+    return status;
+}
+
 static autotune_status run_check(runner *run, checker *check, const order *given,
                                  order_outcome *result, bool *baseline_failed) {
     double idle_before = runner_clock(run) - run->busy_seconds;
@@ -22,7 +32,7 @@ static autotune_status run_check(runner *run, checker *check, const order *given
 autotune_status rehearsal_carry_out(runner *run, checker *check, const order *given,
                                     order_outcome *result) {
     const trial *of = &run->book->trials[given->trial];
-    bool baseline_failed = given->trial == BASELINE;
+    bool baseline_failed = given->trial == BASELINE && given->kind != ORDER_TIME_PARTS;
     bool screens = given->why == TO_SCREEN && given->trial != BASELINE;
     *result = (order_outcome){TRIAL_OK};
     /* Until its first block is over, even a death with no explanation counts against a trial. */
@@ -35,6 +45,8 @@ autotune_status rehearsal_carry_out(runner *run, checker *check, const order *gi
         status = runner_prepare(run);
     else if (given->kind == ORDER_UNTRACE)
         status = runner_untrace(run);
+    else if (given->kind == ORDER_TIME_PARTS)
+        status = time_parts(run, given, result);
     else if (given->kind == ORDER_STEP)
         status = run_steps(run, given);
     else

@@ -56,8 +56,6 @@ static bool locate_any(const buffer_set *set, char *name, size_t size) {
 autotune_status runner_open(runner *self, const autotune_options *settings) {
     const autotune_workload *work = &self->work;
     self->memory_limit = settings->memory_limit_bytes;
-    /* The driver does not say how much of a snapshot it has evicted, and a limit must be exact. */
-    self->store.keeps_off_device = self->memory_limit > 0;
     self->list.usual =
         (tolerance){settings->atol > 0 || settings->rtol > 0, settings->atol, settings->rtol};
     TRY(runner_list(self));
@@ -66,6 +64,8 @@ autotune_status runner_open(runner *self, const autotune_options *settings) {
         locate_any(&self->list.outputs, inferred, sizeof inferred);
     TRY(device_open(&self->device, work->device ? work->device : inferred, work->stream));
     self->list.on = self->device.kind->locate ? &self->device : NULL;
+    self->store.keeps_off_device = self->memory_limit > 0;
+    self->store.keeps_off_host = self->memory_limit > 0 && !self->list.on;
     return AUTOTUNE_OK;
 }
 
@@ -75,6 +75,7 @@ void runner_close(runner *self) {
     device_close(&self->device);
     buffers_clear(&self->list);
     json_decref(self->applied);
+    free(self->parts_ms);
 }
 
 /* Also clears the last error. */
@@ -297,6 +298,30 @@ autotune_status runner_step(runner *self) {
     self->step_seconds = isfinite(ms) ? 1e-3 * ms : seconds;
     self->stepping_seconds += self->step_seconds;
     return self->is_recorded ? record_step(self, ms, seconds) : AUTOTUNE_OK;
+}
+
+autotune_status runner_time_parts(runner *self, const json_t *config, double seconds) {
+    size_t count = space_count_parts(self->space);
+    free(self->parts_ms);
+    self->parts_ms = calloc(count, sizeof *self->parts_ms);
+    if (!self->parts_ms)
+        return OUT_OF_MEMORY("the parts' times");
+    if (runner_clock(self) > self->asked_at + asking_interval)
+        TRY(ask_to_go_on(self));
+    TRY(permit_callback(self));
+    json_decref(self->applied);
+    self->applied = json_incref((json_t *)config);
+    self->limited_seconds = 0;
+    guard_blame(&self->guard, config);
+    double began = begin_limited(self);
+    int code = self->work.time_parts(self->work.user, &(autotune_config){config, self->space},
+                                     seconds, self->parts_ms);
+    TRY(self->device.kind->synchronize(&self->device));
+    TRY(callback_outcome(self, "time_parts", code, began));
+    for (size_t i = 0; i < count; i++)
+        self->parts_ms[i] = team_max(self->ranks, self->parts_ms[i] > 0 ? self->parts_ms[i] : 0);
+    self->busy_seconds += runner_clock(self) - began;
+    return AUTOTUNE_OK;
 }
 
 static autotune_status fill_written_buffers(runner *self, int byte) {

@@ -25,7 +25,8 @@ typedef struct runner {
     timer timer;
     autotune_buffers list; /* as last listed */
     store store;
-    snapshot saved; /* the state as the trainer handed it over */
+    snapshot saved;   /* the state as the trainer handed it over */
+    double *parts_ms; /* the latest */
     bool has_saved, apply_failed, poisoned;
     bool abandoning; /* callbacks no longer wait for the other ranks */
 
@@ -92,7 +93,10 @@ autotune_status runner_start(runner *self, start from);
 
 autotune_status runner_step(runner *self);
 
-/* The same between two listings, with outputs and scratch filled with NaN. */
+/* A step that is not recorded, with the parts of another configuration. It sets `parts_ms`. */
+autotune_status runner_time_parts(runner *self, const json_t *config, double seconds);
+
+/* A plain step between two listings, with outputs and scratch filled with NaN. */
 autotune_status runner_checked_step(runner *self);
 
 /* Puts a step's number since `apply` before the last error, except in training, which has its own.

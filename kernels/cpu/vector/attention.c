@@ -11,6 +11,7 @@ typedef struct head {
     size_t length, size;      /* of the sequence, and of a head */
     size_t pitch, wide_pitch; /* of rows of `size`, and of `length` */
     float scale;
+    bool paired; /* in the products of two inputs, where that loses nothing */
     size_t first_row, first_column;
     float *totals;
     float *scores, *slopes; /* QUERIES wide rows */
@@ -27,6 +28,7 @@ static size_t lay_out(head *h, const kernel_problem *p, float *memory) {
     h->pitch = round_up(h->size, TILE_COLUMNS) + LINE;
     h->wide_pitch = round_up(h->length, TILE_COLUMNS) + LINE;
     h->scale = (float)(1 / sqrt((double)h->size));
+    h->paired = MULTIPLIES_PAIRS && p->type == AUTOTUNE_BF16;
     size_t whole = h->wide_pitch * h->pitch;
     const struct {
         float **pointer;
@@ -63,7 +65,19 @@ static void put_rows(const head *h, matrix to, span rows, const float *from) {
 }
 
 static void pack(matrix from, float *to, span depth, size_t columns) {
-    NAMED(pack_panels)(&from, to, length(depth) * TILE_COLUMNS, depth, (span){0, columns});
+    NAMED(pack_panels)
+    (&from, (panels){to, TILE_COLUMNS, length(depth) * TILE_COLUMNS}, depth, (span){0, columns});
+}
+
+static size_t steps_of_score(const head *h) {
+    return (h->size + h->paired) >> h->paired;
+}
+
+/* Keys or values, for score(). */
+static void pack_across(const head *h, matrix from, float *to) {
+    NAMED(pack_panels)
+    (&from, (panels){to, TILE_COLUMNS, steps_of_score(h) * TILE_COLUMNS, h->paired},
+     (span){0, h->size}, (span){0, h->length});
 }
 
 /* The panels of t.b are `panel_depth` deep. */
@@ -74,7 +88,10 @@ static void multiply_all(tile_product t, size_t rows, size_t columns, size_t pan
             one.c += i * t.c_pitch + j;
             one.a += i * t.row_pitch;
             one.b += j * panel_depth;
-            if (t.depth_pitch == 1)
+            if (MULTIPLIES_PAIRS && t.paired)
+                multiply_tile(rows - i, (tile_product){one.c, t.c_pitch, false, one.a, t.row_pitch,
+                                                       1, one.b, t.depth, true});
+            else if (t.depth_pitch == 1)
                 multiply_tile(rows - i, (tile_product){one.c, t.c_pitch, t.adds, one.a, t.row_pitch,
                                                        1, one.b, t.depth});
             else
@@ -90,11 +107,10 @@ static size_t keys_seen(const head *h, size_t query) {
 
 /* A block's rows of `from`, which are left in h->rows, times packed keys or values. */
 static void score(const head *h, float *to, matrix from, span queries, const float *across) {
-    from.fetch(&from, h->rows, h->pitch, queries, (span){0, h->size});
-    memset(h->rows + length(queries) * h->pitch, 0,
-           (QUERIES - length(queries)) * h->pitch * sizeof(float));
-    multiply_all((tile_product){to, h->wide_pitch, false, h->rows, h->pitch, 1, across, h->size},
-                 length(queries), keys_seen(h, queries.end - 1), h->size);
+    NAMED(pack_rows)(&from, h->paired, h->rows, h->pitch, queries, (span){0, h->size});
+    multiply_all((tile_product){to, h->wide_pitch, false, h->rows, h->pitch, 1, across,
+                                steps_of_score(h), h->paired},
+                 length(queries), keys_seen(h, queries.end - 1), steps_of_score(h));
 }
 
 static void mix(const head *h, const float *weights, span queries) {
@@ -130,7 +146,7 @@ static float soften(const head *h, float *scores, size_t query, size_t keys) {
 
 static void forward(const head *h, void *const *o) {
     span all = {0, h->length};
-    pack(part_of(h, o[1], 3, KEY, true), h->keys_across, (span){0, h->size}, h->length);
+    pack_across(h, part_of(h, o[1], 3, KEY, true), h->keys_across);
     pack(part_of(h, o[1], 3, VALUE, false), h->down, all, h->size);
     for (size_t first = 0; first < h->length; first += QUERIES) {
         span queries = up_to(first, QUERIES, h->length);
@@ -158,7 +174,7 @@ static void slope_rows(const head *h, matrix y, span queries) {
         floats lanes = {0};
         for (size_t j = 0; j < h->size; j += LANES)
             lanes += load(y.data, y.type, query * y.stride + j, h->size - j) *
-                     load(h->rows + i * h->pitch, AUTOTUNE_F32, j, h->size - j);
+                     load(h->rows + i * h->pitch, packed_type(h->paired), j, h->size - j);
         float usual = lane_sum(lanes);
         for (size_t j = 0; j < keys; j += LANES) {
             floats share =
@@ -181,8 +197,8 @@ static void backward(const head *h, void *const *o) {
     span all = {0, h->length};
     matrix dy = part_of(h, o[1], 1, 0, false);
     matrix q = part_of(h, o[2], 3, QUERY, false);
-    pack(part_of(h, o[2], 3, KEY, true), h->keys_across, (span){0, h->size}, h->length);
-    pack(part_of(h, o[2], 3, VALUE, true), h->values_across, (span){0, h->size}, h->length);
+    pack_across(h, part_of(h, o[2], 3, KEY, true), h->keys_across);
+    pack_across(h, part_of(h, o[2], 3, VALUE, true), h->values_across);
     pack(part_of(h, o[2], 3, KEY, false), h->down, all, h->size);
     memset(h->dkeys, 0, h->wide_pitch * h->pitch * sizeof(float));
     memset(h->dvalues, 0, h->wide_pitch * h->pitch * sizeof(float));

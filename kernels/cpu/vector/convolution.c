@@ -11,30 +11,23 @@ typedef struct patches {
     size_t top, left; /* where the first window starts */
 } patches;
 
-static void clear(float *to, size_t count) {
-    for (size_t i = 0; i < count; i += LANES)
-        store_floats(to + i, splat(0));
-}
-
 /* From `channel` of one pixel on. With channels last, a run may go on into the next pixels. */
-static void copy_run(const image *of, float *to, pixel at, size_t channel, size_t count) {
+static void copy_run(const image *of, autotune_type as, char *to, pixel at, size_t channel,
+                     size_t count) {
     if (!is_inside(of, at)) {
-        clear(to, count);
-    } else if (of->type == AUTOTUNE_F32 && of->shape.block == of->shape.channels) {
-        const float *from = (const float *)of->data + index_of(of, at, channel);
-        for (size_t i = 0; i < count; i += LANES)
-            store_floats(to + i, load(from, AUTOTUNE_F32, i, count - i));
+        for (size_t i = 0; i < count * width_of(as); i += sizeof(floats))
+            store_floats((float *)(to + i), splat(0));
     } else if (of->shape.block == of->shape.channels) {
-        const uint16_t *from = (const uint16_t *)of->data + index_of(of, at, channel);
-        for (size_t i = 0; i < count; i += LANES)
-            store_floats(to + i, load(from, AUTOTUNE_BF16, i, count - i));
+        copy_values(to, as, (const char *)of->data + index_of(of, at, channel) * width_of(of->type),
+                    of->type, count);
     } else {
         for (size_t i = 0; i < count; i += LANES)
-            store_floats(to + i, load_channels(of, at, channel + i, count - i));
+            store_whole(to, as, i, load_channels(of, at, channel + i, count - i));
     }
 }
 
-static void fetch_patches(const matrix *self, float *to, size_t pitch, span rows, span columns) {
+static void fetch_patches(const matrix *self, autotune_type as, float *to, size_t pitch, span rows,
+                          span columns) {
     const patches *p = self->context;
     if (length(rows) == 0 || length(columns) == 0)
         return;
@@ -51,7 +44,7 @@ static void fetch_patches(const matrix *self, float *to, size_t pitch, span rows
         for (size_t j = 0, channel = first_channel; j < length(columns); channel = 0) {
             size_t taps = whole_rows ? p->window_width - tap.column : 1;
             size_t count = size_min(taps * channels - channel, length(columns) - j);
-            copy_run(&p->of, to + j,
+            copy_run(&p->of, as, (char *)to + j * width_of(as),
                      (pixel){place.sample, corner.row + tap.row, corner.column + tap.column},
                      channel, count);
             j += count;
@@ -62,8 +55,40 @@ static void fetch_patches(const matrix *self, float *to, size_t pitch, span rows
     }
 }
 
+static size_t nearest_place(size_t place, size_t size) {
+    return (ptrdiff_t)place < 0 ? 0 : size_min(place, size - 1);
+}
+
+/* The pixels under the columns' last row of taps, if channels are last. Earlier rows of taps were
+ * mostly fetched for the rows of the grid before. */
+static area locate_patches(const matrix *self, span rows, span columns) {
+    const patches *p = self->context;
+    const image_shape *shape = &p->of.shape;
+    if (length(rows) == 0 || length(columns) == 0 || shape->block != shape->channels)
+        return (area){0};
+    pixel tap = pixel_at((columns.end - 1) / shape->channels, SIZE_MAX, p->window_width);
+    size_t ends[2];
+    for (size_t i = 0; i < 2; i++) {
+        pixel place = pixel_at(i ? rows.end - 1 : rows.begin, p->height, p->width);
+        size_t row = p->top + place.row * p->stride + tap.row;
+        size_t column = p->left + place.column * p->stride + i * (p->window_width - 1);
+        ends[i] = index_of(&p->of,
+                           (pixel){place.sample, nearest_place(row, shape->height),
+                                   nearest_place(column, shape->width)},
+                           0);
+    }
+    size_t size = width_of(p->of.type);
+    bool is_one_tap = columns.begin / shape->channels == (columns.end - 1) / shape->channels;
+    size_t channel = is_one_tap ? columns.begin % shape->channels : 0;
+    size_t apart = is_one_tap ? p->stride : 1; /* pixels */
+    size_t count = (size_max(ends[0], ends[1]) - ends[0]) / shape->channels / apart + 1;
+    return (area){(const char *)p->of.data + (ends[0] + channel) * size,
+                  (is_one_tap ? length(columns) : shape->channels) * size,
+                  apart * shape->channels * size, count};
+}
+
 static matrix matrix_of(const patches *view, bool transposed) {
-    return (matrix){fetch_patches, .transposed = transposed, .context = view};
+    return (matrix){fetch_patches, locate_patches, .transposed = transposed, .context = view};
 }
 
 /* The product's rows go to the corners of the windows. */
@@ -93,38 +118,38 @@ static patches pixels_of_y(const kernel_problem *p, void *y) {
     return (patches){{y, p->type, p->image.y}, p->image.y.height, p->image.y.width, 1, 1};
 }
 
-static void forward(const job *at, const kernel_problem *p) {
-    patches x = windows_of_x(p, at->operands[1]);
-    patches y = pixels_of_y(p, at->operands[0]);
+static void forward(const kernel *self, void *const *operands) {
+    const kernel_problem *p = &self->problem;
+    patches x = windows_of_x(p, operands[1]);
+    patches y = pixels_of_y(p, operands[0]);
     product whole = {p->rows,
                      p->columns,
                      p->depth,
                      matrix_of(&x, false),
-                     NAMED(plain_matrix)(at->operands[2], p->type, p->depth, true),
-                     y.of.shape.block == p->columns ? NAMED(finish_plain) : finish_in_image,
-                     at->operands[0],
+                     NAMED(plain_matrix)(operands[2], p->type, p->depth, true),
+                     y.of.shape.block == p->columns ? NULL : finish_in_image,
+                     operands[0],
                      p->type,
-                     p->flags & WITH_BIAS ? at->operands[3] : NULL,
-                     .context = &y,
-                     .type = p->type};
-    NAMED(multiply)(&whole, at);
+                     p->flags & WITH_BIAS ? operands[3] : NULL,
+                     .context = &y};
+    NAMED(multiply)(&whole, self, operands);
 }
 
-static void filter_gradient(const job *at, const kernel_problem *p) {
-    patches x = windows_of_x(p, at->operands[2]);
-    patches dy = pixels_of_y(p, at->operands[1]);
+static void filter_gradient(const kernel *self, void *const *operands) {
+    const kernel_problem *p = &self->problem;
+    patches x = windows_of_x(p, operands[2]);
+    patches dy = pixels_of_y(p, operands[1]);
     product whole = {p->columns,
                      p->depth,
                      p->rows,
                      dy.of.shape.block == p->columns
-                         ? NAMED(plain_matrix)(at->operands[1], p->type, p->columns, true)
+                         ? NAMED(plain_matrix)(operands[1], p->type, p->columns, true)
                          : matrix_of(&dy, true),
                      matrix_of(&x, false),
-                     NAMED(finish_plain),
-                     at->operands[0],
-                     AUTOTUNE_F32,
-                     .type = p->type};
-    NAMED(multiply)(&whole, at);
+                     NULL,
+                     operands[0],
+                     AUTOTUNE_F32};
+    NAMED(multiply)(&whole, self, operands);
 }
 
 /* Along one axis, the places of x that leave the same remainder by the stride meet the same taps:
@@ -147,7 +172,8 @@ typedef struct phase_filter {
 } phase_filter;
 
 /* A row for each of the phase's taps and y's channels. */
-static void fetch_taps(const matrix *self, float *to, size_t pitch, span rows, span columns) {
+static void fetch_taps(const matrix *self, autotune_type as, float *to, size_t pitch, span rows,
+                       span columns) {
     const phase_filter *f = self->context;
     const kernel_problem *p = f->problem;
     matrix filter = NAMED(plain_matrix)(self->data, p->type, p->depth, false);
@@ -156,17 +182,18 @@ static void fetch_taps(const matrix *self, float *to, size_t pitch, span rows, s
         size_t column = f->across.last_tap - i / p->columns % f->across.taps * p->image.stride;
         size_t offset = (row * p->image.window_width + column) * p->image.x.channels;
         span channels = up_to(i % p->columns, rows.end - i, p->columns);
-        filter.fetch(&filter, to + (i - rows.begin) * pitch, pitch, channels,
+        filter.fetch(&filter, as, to + (i - rows.begin) * pitch, pitch, channels,
                      (span){offset + columns.begin, offset + columns.end});
         i += length(channels);
     }
 }
 
-static void data_gradient(const job *at, const kernel_problem *p, size_t top, size_t left) {
+static void data_gradient(const kernel *self, void *const *operands, size_t top, size_t left) {
+    const kernel_problem *p = &self->problem;
     const image_geometry *g = &p->image;
     phase_filter f = {p, phase_of(g, top, g->x.height, g->window_height),
                       phase_of(g, left, g->x.width, g->window_width)};
-    patches dy = {{at->operands[1], p->type, g->y},
+    patches dy = {{operands[1], p->type, g->y},
                   f.down.places,
                   f.across.places,
                   f.across.taps,
@@ -174,32 +201,25 @@ static void data_gradient(const job *at, const kernel_problem *p, size_t top, si
                   f.down.start,
                   f.across.start};
     patches dx = {
-        {at->operands[0], p->type, g->x}, f.down.places, f.across.places, 1, g->stride, top, left};
+        {operands[0], p->type, g->x}, f.down.places, f.across.places, 1, g->stride, top, left};
     product whole = {g->samples * f.down.places * f.across.places,
                      g->x.channels,
                      f.down.taps * f.across.taps * p->columns,
                      matrix_of(&dy, false),
-                     {fetch_taps, at->operands[2], .context = &f},
+                     {fetch_taps, NULL, operands[2], .context = &f},
                      finish_in_image,
-                     .context = &dx,
-                     .type = p->type};
-    NAMED(multiply)(&whole, at);
-}
-
-static double convolution_part(const job *at) {
-    const kernel_problem *p = &at->kernel->problem;
-    const image_geometry *g = &p->image;
-    if (p->op == KERNEL_CONVOLUTION)
-        forward(at, p);
-    else if (p->op == KERNEL_CONVOLUTION_FILTER)
-        filter_gradient(at, p);
-    else
-        for (size_t top = 0; top < size_min(g->stride, g->x.height); top++)
-            for (size_t left = 0; left < size_min(g->stride, g->x.width); left++)
-                data_gradient(at, p, top, left);
-    return 0;
+                     .context = &dx};
+    NAMED(multiply)(&whole, self, operands);
 }
 
 void NAMED(convolution)(const kernel *self, void *const *operands) {
-    run_parts(self, operands, NAMED(product_parts)(self), convolution_part);
+    const image_geometry *g = &self->problem.image;
+    if (self->problem.op == KERNEL_CONVOLUTION)
+        forward(self, operands);
+    else if (self->problem.op == KERNEL_CONVOLUTION_FILTER)
+        filter_gradient(self, operands);
+    else
+        for (size_t top = 0; top < size_min(g->stride, g->x.height); top++)
+            for (size_t left = 0; left < size_min(g->stride, g->x.width); left++)
+                data_gradient(self, operands, top, left);
 }

@@ -62,7 +62,7 @@ static double cross_entropy_part(const job *at) {
         gradient = at->operands[0];
     span mine = span_of(p->rows, 1, at->part, at->parts);
     size_t classes = problem_classes(p);
-    float weight = 1 / (float)p->rows;
+    float weight = 1 / (float)problem_all_rows(p);
     float *powers = (float *)workspace_of(at->kernel) + (size_t)at->part * powers_pitch(at->kernel);
     double loss = 0;
     for (size_t i = mine.begin; i < mine.end; i++) {
@@ -83,5 +83,5 @@ void NAMED(cross_entropy)(const kernel *self, void *const *operands) {
     const kernel_problem *p = &self->problem;
     double loss = run_parts(self, operands, entropy_parts(self), cross_entropy_part);
     if (p->op == KERNEL_CROSS_ENTROPY)
-        *(float *)operands[0] = (float)(loss / (double)p->rows);
+        *(float *)operands[0] = (float)(loss / (double)problem_all_rows(p));
 }

@@ -25,10 +25,10 @@ static void add_rows(const job *at, float *table, size_t count, const float *sta
     const kernel_problem *p = &at->kernel->problem;
     size_t width = p->columns;
     span mine = span_of(count, 1, at->part, at->parts);
-    if (start)
+    if (start && start != table)
         memcpy(table + mine.begin * width, start + mine.begin * width,
                length(mine) * width * sizeof(float));
-    else
+    else if (!start)
         memset(table + mine.begin * width, 0, length(mine) * width * sizeof(float));
     for (size_t i = 0; i < p->rows; i++) {
         size_t row = tokens ? (size_t)tokens[i] : i % p->layer.length;

@@ -1,240 +1,309 @@
 /* product.c - each thread packs a block of b that stays in its L2 cache, and runs strips of a,
- * which stay in L1, across it. */
+ * which stay in L1, across it. The blocks' sizes and the threads' shares are the kernel's
+ * constants. */
 #include "kernels/cpu/vector/product.h"
 
-#include "kernels/cpu/vector/transpose.h"
+#include "kernels/cpu/claims.h"
+#include "kernels/cpu/settings.h"
+#include "kernels/cpu/vector/update.h"
 
-enum {
-    BLOCK_ROWS = 22 * STRIP_GROUP,
-    BLOCK_COLUMNS = 256,
-    BLOCK_DEPTH = 256,
-    PITCH = 256 + LINE, /* of a row of either */
-    PANEL_PITCH = (BLOCK_DEPTH + 1) * TILE_COLUMNS,
-    ROWS_AHEAD = 6 /* the hardware does not prefetch across rows a page apart */
-};
+enum { BLOCK_SUMS = 22 * STRIP_GROUP * 256 /* that wait between passes over the depth */ };
 
-typedef struct room {
-    float a[BLOCK_DEPTH * STRIP_GROUP + LINE];
-    float b[BLOCK_COLUMNS / TILE_COLUMNS * PANEL_PITCH];
-    float sums[BLOCK_ROWS * BLOCK_COLUMNS]; /* between passes over the depth, tile after tile */
-} room;
+/* The lookahead's places, from the least urgent. */
+enum { NEXT_B, NEXT_A, NEXT_RESULTS };
 
-INLINE void fetch_as(autotune_type type, const matrix *self, float *to, size_t pitch, span rows,
-                     span columns) {
-    size_t width = length(columns);
-    size_t stride = self->stride * width_of(type);
-    const char *from =
-        (const char *)self->data + rows.begin * stride + columns.begin * width_of(type);
-    for (size_t i = rows.begin; i < rows.end; i++, to += pitch, from += stride) {
-        size_t j = 0;
-        for (; j + LINE <= width; j += LINE) {
-            __builtin_prefetch(from + ROWS_AHEAD * stride + j * width_of(type));
-            for (size_t lane = 0; lane < LINE; lane += LANES)
-                store_floats(to + j + lane, load_whole(from, type, j + lane));
-        }
-        for (; j < width; j += LANES)
-            store_floats(to + j, load(from, type, j, width - j));
-    }
-}
+typedef struct blocking {
+    size_t rows, columns, depth; /* of a block */
+    size_t panel_pitch;
+    size_t b_at, sums_at, room; /* in floats, in a thread's part of the workspace, after a */
+    int parts;
+    bool paired, looks_ahead;
+} blocking;
 
-static void fetch_plain(const matrix *self, float *to, size_t pitch, span rows, span columns) {
-    if (self->type == AUTOTUNE_F32)
-        fetch_as(AUTOTUNE_F32, self, to, pitch, rows, columns);
-    else
-        fetch_as(AUTOTUNE_BF16, self, to, pitch, rows, columns);
-}
-
-matrix NAMED(plain_matrix)(const void *data, autotune_type type, size_t stride, bool transposed) {
-    return (matrix){fetch_plain, data, type, stride, transposed};
-}
-
-void NAMED(finish_plain)(const product *self, const float *sums, span rows, span columns) {
-    const product p = *self;
-    for (size_t j = columns.begin; j < columns.end; j += LANES, sums += LANES) {
-        floats bias = p.bias ? load(p.bias, AUTOTUNE_F32, j, columns.end - j) : splat(0);
-        for (size_t i = rows.begin; i < rows.end; i++) {
-            floats value = load_floats(sums + (i - rows.begin) * TILE_COLUMNS) + bias;
-            store(p.c, p.out_type, i * p.columns + j, columns.end - j,
-                  p.relu ? relu(value) : value);
-        }
-    }
-}
-
-/* Where a vector of columns starts among the panels. */
-static size_t in_panels(size_t column, size_t pitch) {
-    return column / TILE_COLUMNS * pitch + column % TILE_COLUMNS;
-}
-
-/* With `paired`, these two pack half as many steps. An odd depth ends with a zero. */
-INLINE void pack_straight(bool paired, const matrix *b, float *to, size_t pitch, span depth,
-                          span columns) {
-    _Alignas(64) float rows[8][PITCH];
-    size_t width = length(columns);
-    for (size_t k = depth.begin; k < depth.end;
-         k += 8, to += (size_t)(8 >> paired) * TILE_COLUMNS) {
-        span some = up_to(k, 8, depth.end);
-        b->fetch(b, rows[0], PITCH, some, columns);
-        if (paired && length(some) % 2)
-            memset(rows[length(some)], 0, sizeof rows[0]);
-        for (size_t j = 0; j < round_up(width, TILE_COLUMNS); j += LANES) {
-            for (size_t i = 0; i < length(some); i += 1 + paired) {
-                floats value = j < width ? load(rows[i], AUTOTUNE_F32, j, width - j) : splat(0);
-                if (paired && j < width)
-                    value = pair_across(value, load(rows[i + 1], AUTOTUNE_F32, j, width - j));
-                store_floats(to + in_panels(j, pitch) + (i >> paired) * TILE_COLUMNS, value);
-            }
-        }
-    }
-}
-
-/* In place. */
-static void pair_rows(float *rows, size_t count, size_t depth) {
-    for (float *row = rows; row < rows + count * PITCH; row += PITCH)
-        for (size_t k = 0; k < depth; k += (size_t)2 * LANES)
-            store_floats(row + k / 2,
-                         pair_along(load(row, AUTOTUNE_F32, k, depth - k),
-                                    k + LANES < depth
-                                        ? load(row, AUTOTUNE_F32, k + LANES, depth - k - LANES)
-                                        : splat(0)));
-}
-
-static void pack_transposed(bool paired, const matrix *b, float *to, size_t pitch, span depth,
-                            span columns) {
-    size_t steps = (length(depth) + paired) >> paired;
-    _Alignas(64) float rows[LANES][PITCH];
-    for (size_t j = 0; j < round_up(length(columns), TILE_COLUMNS); j += LANES) {
-        span some = up_to(size_min(columns.begin + j, columns.end), LANES, columns.end);
-        float *panel = to + in_panels(j, pitch);
-        b->fetch(b, rows[0], PITCH, some, depth);
-        if (paired)
-            pair_rows(rows[0], length(some), length(depth));
-        memset(rows + length(some), 0, (LANES - length(some)) * sizeof rows[0]);
-        for (size_t k = 0; k < steps; k += LANES) {
-            floats square[LANES];
-#pragma GCC unroll 16
-            for (size_t i = 0; i < LANES; i++)
-                square[i] = load_floats(rows[i] + k);
-            transpose(square);
-#pragma GCC unroll 16
-            for (size_t i = 0; i < LANES; i++)
-                if (k + i < steps)
-                    store_floats(panel + (k + i) * TILE_COLUMNS, square[i]);
-        }
-    }
-}
-
-static void pack_block(bool paired, const matrix *b, float *to, size_t pitch, span depth,
-                       span columns) {
-    if (b->transposed)
-        pack_transposed(paired, b, to, pitch, depth, columns);
-    else if (paired)
-        pack_straight(true, b, to, pitch, depth, columns);
-    else
-        pack_straight(false, b, to, pitch, depth, columns);
-}
-
-void NAMED(pack_panels)(const matrix *b, float *to, size_t pitch, span depth, span columns) {
-    for (size_t j = 0; j < length(columns); j += BLOCK_COLUMNS)
-        for (size_t k = 0; k < length(depth); k += BLOCK_DEPTH)
-            pack_block(false, b, to + in_panels(j, pitch) + k * TILE_COLUMNS, pitch,
-                       up_to(depth.begin + k, BLOCK_DEPTH, depth.end),
-                       up_to(columns.begin + j, BLOCK_COLUMNS, columns.end));
-}
+typedef struct task {
+    product of;
+    blocking by;
+    int down, across, deep; /* the threads along each axis */
+    float *partial;         /* tiles of each thread's sums, if the depth is shared out */
+    claims *units;
+    bool updates;
+    update_pass update;
+} task;
 
 typedef struct block {
     span rows, columns, depth;
 } block;
 
-/* Rows past the end of a are zeros, since leftovers could be slow subnormals. */
-static void fetch_a(bool paired, const matrix *a, float *to, span rows, span depth) {
-    size_t spare = round_up(length(rows), ROW_UNIT) - length(rows);
-    if (!a->transposed) {
-        a->fetch(a, to, PITCH, rows, depth);
-        if (paired)
-            pair_rows(to, length(rows), length(depth));
-        memset(to + length(rows) * PITCH, 0, spare * PITCH * sizeof(float));
-        return;
-    }
-    a->fetch(a, to, STRIP_GROUP, depth, rows);
-    for (size_t k = 0; spare && k < length(depth); k++)
-        memset(to + k * STRIP_GROUP + length(rows), 0, spare * sizeof(float));
-    for (size_t k = 0; paired && k < length(depth); k += 2) {
-        const float *from = to + k * STRIP_GROUP;
-        for (size_t i = 0; i < STRIP_GROUP; i += LANES)
-            store_floats(to + k / 2 * STRIP_GROUP + i,
-                         pair_across(load_floats(from + i),
-                                     k + 1 < length(depth) ? load_floats(from + STRIP_GROUP + i)
-                                                           : splat(0)));
-    }
-}
-
-INLINE void multiply_block(bool transposed, bool paired, const product *p, room *work, block part) {
-    size_t group = transposed ? STRIP_GROUP : TILE_ROWS;
-    size_t depth = length(part.depth);
-    float *sums = work->sums;
-    for (size_t top = part.rows.begin; top < part.rows.end; top += group) {
-        span fetched = up_to(top, group, part.rows.end);
-        fetch_a(paired, &p->a, work->a, fetched, part.depth);
-        for (size_t i = top; i < fetched.end; i += TILE_ROWS) {
-            const float *b = work->b;
-            for (size_t j = part.columns.begin; j < part.columns.end; j += TILE_COLUMNS) {
-                for (size_t line = 0; depth < p->depth && line < TILE_SIZE; line += LINE)
-                    __builtin_prefetch(sums + line, 1);
-                multiply_tile(fetched.end - i,
-                              (tile_product){sums, TILE_COLUMNS, part.depth.begin > 0,
-                                             work->a + (i - top), transposed ? 1 : PITCH,
-                                             transposed ? STRIP_GROUP : 1, b,
-                                             (depth + paired) >> paired, paired});
-                if (part.depth.end == p->depth)
-                    p->finish(p, sums, up_to(i, TILE_ROWS, fetched.end),
-                              up_to(j, TILE_COLUMNS, part.columns.end));
-                b += PANEL_PITCH;
-                sums +=
-                    depth < p->depth ? TILE_SIZE : 0; /* with one pass, one tile serves them all */
-            }
-        }
-    }
-}
-
-static void run_block(const product *p, room *work, block part, bool b_is_packed) {
-    int passes = (int)size_max(1, divide_up(p->depth, BLOCK_DEPTH));
-    bool paired = MULTIPLIES_PAIRS && p->type == AUTOTUNE_BF16;
-    for (int pass = 0; pass < passes; pass++) {
-        part.depth = span_of(p->depth, LINE, pass, passes);
-        if (passes > 1 || !b_is_packed)
-            pack_block(paired, &p->b, work->b, PANEL_PITCH, part.depth, part.columns);
-        if (p->a.transposed && paired)
-            multiply_block(true, true, p, work, part);
-        else if (p->a.transposed)
-            multiply_block(true, false, p, work, part);
-        else if (paired)
-            multiply_block(false, true, p, work, part);
-        else
-            multiply_block(false, false, p, work, part);
-    }
-}
-
-void NAMED(multiply)(const product *self, const job *at) {
-    span rows = {0, self->rows};
-    span columns = {0, self->columns};
-    if (self->rows >= self->columns)
-        rows = span_of(self->rows, ROW_UNIT, at->part, at->parts);
-    else
-        columns = span_of(self->columns, TILE_COLUMNS, at->part, at->parts);
-    int across = (int)divide_up(length(columns), BLOCK_COLUMNS);
-    int down = (int)divide_up(length(rows), BLOCK_ROWS);
-    for (int j = 0; j < across; j++)
-        for (int i = 0; i < down; i++)
-            run_block(self, (room *)workspace_of(at->kernel) + at->part,
-                      (block){.rows = span_within(rows, STRIP_GROUP, i, down),
-                              .columns = span_within(columns, TILE_COLUMNS, j, across)},
-                      i > 0);
-}
+/* One thread's own. */
+typedef struct worker {
+    const task *task;
+    block share, packed; /* that it is working on; the block whose b it holds */
+    float *a, *b, *sums, *partial;
+    lookahead ahead;
+} worker;
 
 int NAMED(product_parts)(const kernel *self) {
     return parts_for(self, (size_t)(problem_flops(&self->problem) / 32));
 }
 
+static blocking blocking_of(const kernel *self) {
+    size_t steps = kernel_constant(self, PRODUCT_STEPS, USUAL_STEPS_OF_BLOCK);
+    blocking by = {.columns = kernel_constant(self, PRODUCT_COLUMNS, USUAL_COLUMNS_OF_BLOCK),
+                   .panel_pitch = (steps + 1) * TILE_COLUMNS,
+                   .b_at = steps * STRIP_GROUP + (size_t)TILE_ROWS * FETCH_PITCH,
+                   .parts = NAMED(product_parts)(self),
+                   .paired = MULTIPLIES_PAIRS && self->problem.type == AUTOTUNE_BF16,
+                   .looks_ahead = !self->constants[PRODUCT_IS_BLIND]};
+    by.rows = round_up(BLOCK_SUMS / by.columns, STRIP_GROUP);
+    by.depth = steps << by.paired;
+    by.sums_at = by.b_at + by.columns / TILE_COLUMNS * by.panel_pitch;
+    by.room = by.sums_at + by.rows * by.columns;
+    return by;
+}
+
+static size_t tiled_size(size_t rows, size_t columns) {
+    return round_up(rows, TILE_ROWS) * round_up(columns, TILE_COLUMNS);
+}
+
 size_t NAMED(product_workspace)(const kernel *self) {
-    return (size_t)NAMED(product_parts)(self) * sizeof(room);
+    blocking by = blocking_of(self);
+    product_shape of = product_shape_of(&self->problem);
+    bool is_deep = self->constants[PRODUCT_SPLIT] == SPLIT_DEPTH;
+    return (size_t)by.parts * (by.room + (is_deep ? tiled_size(of.rows, of.columns) : 0)) *
+           sizeof(float);
+}
+
+/* Finishing */
+
+INLINE void write_tile(autotune_type type, const product *to, const float *sums, span rows,
+                       span columns) {
+    const product p = *to;
+    for (size_t j = columns.begin; j < columns.end; j += LANES, sums += LANES) {
+        floats bias = p.bias ? load(p.bias, AUTOTUNE_F32, j, columns.end - j) : splat(0);
+        for (size_t i = rows.begin; i < rows.end; i++) {
+            floats value = load_floats(sums + (i - rows.begin) * TILE_COLUMNS) + bias;
+            store(p.c, type, i * p.columns + j, columns.end - j, p.relu ? relu(value) : value);
+        }
+    }
+}
+
+/* Row by row, once its gradients are written: a tile's rows would fight for the same cache sets. */
+static void update_rows(const task *t, span rows, span columns) {
+    for (size_t i = rows.begin; t->updates && i < rows.end; i++)
+        NAMED(update_span)
+    (&t->update, (span){i * t->of.columns + columns.begin, i * t->of.columns + columns.end});
+}
+
+static __attribute__((noinline)) void finish_tile(const task *t, const float *sums, span rows,
+                                                  span columns) {
+    if (t->of.finish)
+        t->of.finish(&t->of, sums, rows, columns);
+    else if (t->of.out_type == AUTOTUNE_F32)
+        write_tile(AUTOTUNE_F32, &t->of, sums, rows, columns);
+    else
+        write_tile(AUTOTUNE_BF16, &t->of, sums, rows, columns);
+}
+
+/* Looking ahead */
+
+static area locate(const matrix *of, span across, span along) {
+    if (!of->locate)
+        return (area){0};
+    return of->transposed ? of->locate(of, along, across) : of->locate(of, across, along);
+}
+
+/* So many rows of a block from `row` on, or else of the next. */
+static block following(block part, block next, size_t row, size_t count) {
+    block found = row < part.rows.end ? part : next;
+    found.rows = up_to(row < part.rows.end ? row : next.rows.begin, count, found.rows.end);
+    return found;
+}
+
+static void expect_results(const task *t, lookahead *ahead, span rows, span columns) {
+    const update_pass *u = &t->update;
+    const void *arrays[] = {t->of.finish ? NULL : t->of.c, u->cast, u->weights, u->first,
+                            u->second};
+    for (size_t i = 0, place = NEXT_RESULTS; i < COUNT_OF(arrays); i++) {
+        size_t size = width_of(i == 0 ? t->of.out_type : i == 1 ? AUTOTUNE_BF16 : AUTOTUNE_F32);
+        if (arrays[i])
+            lookahead_put(ahead, place++,
+                          (area){(const char *)arrays[i] +
+                                     (rows.begin * t->of.columns + columns.begin) * size,
+                                 length(columns) * size, t->of.columns * size, length(rows)});
+    }
+}
+
+/* Multiplying */
+
+/* Returns where the next strip's sums go. */
+INLINE float *multiply_strip(bool transposed, bool paired, worker *w, const float *a, block strip,
+                             float *sums) {
+    const task *t = w->task;
+    bool is_first = strip.depth.begin == w->share.depth.begin;
+    bool is_last = strip.depth.end == w->share.depth.end;
+    const float *b = w->b;
+    for (size_t j = strip.columns.begin; j < strip.columns.end; j += TILE_COLUMNS) {
+        if (w->partial)
+            sums = w->partial + tiled_size(strip.rows.begin, t->of.columns) + j * TILE_ROWS;
+        for (size_t line = 0; !(is_first && is_last) && line < TILE_SIZE; line += LINE)
+            __builtin_prefetch(sums + line, 1);
+        multiply_tile(length(strip.rows),
+                      (tile_product){sums, TILE_COLUMNS, !is_first, a, transposed ? 1 : FETCH_PITCH,
+                                     transposed ? STRIP_GROUP : 1, b,
+                                     (length(strip.depth) + paired) >> paired, paired, &w->ahead});
+        if (is_last && !w->partial)
+            finish_tile(t, sums, strip.rows, up_to(j, TILE_COLUMNS, strip.columns.end));
+        b += t->by.panel_pitch;
+        sums += is_first && is_last ? 0 : TILE_SIZE; /* with one pass, one tile serves them all */
+    }
+    return sums;
+}
+
+INLINE void multiply_block(bool transposed, bool paired, worker *w, block part, block next) {
+    const task *t = w->task;
+    size_t group = transposed ? STRIP_GROUP : TILE_ROWS;
+    bool finishes = part.depth.end == w->share.depth.end && !w->partial;
+    float *sums = w->sums;
+    for (size_t top = part.rows.begin; top < part.rows.end; top += group) {
+        span rows = up_to(top, group, part.rows.end);
+        if (transposed)
+            NAMED(pack_straight)
+        (&t->of.a, (panels){w->a, STRIP_GROUP, 0, paired}, part.depth, rows);
+        else NAMED(pack_rows)(&t->of.a, paired, w->a, FETCH_PITCH, rows, part.depth);
+        block coming = following(part, next, rows.end, group);
+        if (t->by.looks_ahead)
+            lookahead_put(&w->ahead, NEXT_A, locate(&t->of.a, coming.rows, coming.depth));
+        for (size_t i = top; i < rows.end; i += TILE_ROWS) {
+            block strip = {up_to(i, TILE_ROWS, rows.end), part.columns, part.depth};
+            coming = following(part, next, strip.rows.end, TILE_ROWS);
+            if (t->by.looks_ahead && coming.depth.end == w->share.depth.end && !w->partial)
+                expect_results(t, &w->ahead, coming.rows, coming.columns);
+            sums = multiply_strip(transposed, paired, w, w->a + (i - top), strip, sums);
+            if (finishes)
+                update_rows(t, strip.rows, part.columns);
+        }
+    }
+}
+
+static void run_block(worker *w, block part, block next) {
+    bool paired = MULTIPLIES_PAIRS && w->task->by.paired;
+    if (w->task->of.a.transposed && paired)
+        multiply_block(true, true, w, part, next);
+    else if (w->task->of.a.transposed)
+        multiply_block(true, false, w, part, next);
+    else if (paired)
+        multiply_block(false, true, w, part, next);
+    else
+        multiply_block(false, false, w, part, next);
+}
+
+static size_t passes_of(const worker *w) {
+    return size_max(1, divide_up(length(w->share.depth), w->task->by.depth));
+}
+
+/* Along the depth first, then down, then across; after the last, an empty one. With one pass, b
+ * stays packed from block to block, so those can be low enough to even out the threads. */
+static block block_at(const worker *w, size_t number) {
+    const blocking *by = &w->task->by;
+    size_t passes = passes_of(w);
+    size_t down = divide_up(length(w->share.rows), passes > 1 ? by->rows : STRIP_GROUP);
+    size_t across = divide_up(length(w->share.columns), by->columns);
+    if (number >= passes * down * across)
+        return (block){0};
+    return (block){
+        span_within(w->share.rows, STRIP_GROUP, (int)(number / passes % down), (int)down),
+        span_within(w->share.columns, TILE_COLUMNS, (int)(number / passes / down), (int)across),
+        span_within(w->share.depth, (size_t)LINE << by->paired, (int)(number % passes),
+                    (int)passes)};
+}
+
+static bool share_b(block one, block other) {
+    return one.columns.begin == other.columns.begin && one.columns.end == other.columns.end &&
+           one.depth.begin == other.depth.begin && one.depth.end == other.depth.end;
+}
+
+/* All the passes of one block. False if there is no such block. */
+static bool run_unit(worker *w, size_t unit) {
+    const task *t = w->task;
+    size_t passes = passes_of(w);
+    block part = block_at(w, unit * passes);
+    if (!length(part.columns))
+        return false;
+    for (size_t pass = 1; pass <= passes; pass++) {
+        block next = block_at(w, unit * passes + pass);
+        panels b = {w->b, TILE_COLUMNS, t->by.panel_pitch, t->by.paired};
+        if (!share_b(part, w->packed))
+            NAMED(pack_panels)(&t->of.b, b, part.depth, part.columns);
+        w->packed = part;
+        if (t->by.looks_ahead && !share_b(part, next))
+            lookahead_put(&w->ahead, NEXT_B, locate(&t->of.b, next.depth, next.columns));
+        run_block(w, part, next);
+        part = next;
+    }
+    return true;
+}
+
+static double share_part(const job *at) {
+    const task *t = at->context;
+    float *room = (float *)workspace_of(at->kernel) + (size_t)at->part * t->by.room;
+    worker w = {t, .a = room, room + t->by.b_at, room + t->by.sums_at};
+    for (int turn = 0; claims_owner(at, turn) >= 0; turn++) {
+        int owner = claims_owner(at, turn);
+        w.share =
+            (block){span_of(t->of.rows, ROW_UNIT, owner % t->down, t->down),
+                    span_of(t->of.columns, TILE_COLUMNS, owner / t->down % t->across, t->across),
+                    span_of(t->of.depth, LINE, owner % t->deep, t->deep)};
+        if (t->partial)
+            w.partial = t->partial + (size_t)owner * tiled_size(t->of.rows, t->of.columns);
+        for (bool found = true; found;)
+            found = run_unit(&w, claims_take(t->units, owner));
+    }
+    return 0;
+}
+
+static double adding_part(const job *at) {
+    const task *t = at->context;
+    size_t size = tiled_size(t->of.rows, t->of.columns);
+    size_t across = divide_up(t->of.columns, TILE_COLUMNS);
+    span mine = span_of(size / TILE_SIZE, 1, at->part, at->parts);
+    for (size_t tile = mine.begin; tile < mine.end; tile++) {
+        float *sums = t->partial + tile * TILE_SIZE;
+        span rows = up_to(tile / across * TILE_ROWS, TILE_ROWS, t->of.rows);
+        for (size_t part = 1; part < (size_t)t->deep; part++)
+            for (size_t i = 0; i < length(rows) * TILE_COLUMNS; i += LANES)
+                store_floats(sums + i, load_floats(sums + i) + load_floats(sums + part * size + i));
+        span columns = up_to(tile % across * TILE_COLUMNS, TILE_COLUMNS, t->of.columns);
+        finish_tile(t, sums, rows, columns);
+        update_rows(t, rows, columns);
+    }
+    return 0;
+}
+
+static void share_out(task *t, unsigned split) {
+    int parts = t->by.parts;
+    if (split == SPLIT_USUAL)
+        split = t->of.rows >= t->of.columns ? SPLIT_ROWS : SPLIT_COLUMNS;
+    t->deep = split == SPLIT_DEPTH ? parts : 1;
+    t->across = split == SPLIT_COLUMNS ? parts : 1;
+    for (int side = 1; split == SPLIT_BOTH && side * side <= parts; side++)
+        t->across = parts % side == 0 ? side : t->across;
+    t->down = parts / t->deep / t->across;
+}
+
+void NAMED(multiply)(const product *self, const kernel *owner, void *const *operands) {
+    task t = {*self, blocking_of(owner), .updates = owner->problem.flags & WITH_UPDATE};
+    claims units;
+    t.units = claims_clear(&units, t.by.parts);
+    share_out(&t, owner->constants[PRODUCT_SPLIT]);
+    if (t.updates) {
+        kernel_problem update = problem_update(&owner->problem);
+        void *of_update[MOST_OPERANDS];
+        problem_update_operands(operands, of_update);
+        t.update = update_pass_of(&update, of_update);
+    }
+    if (t.deep > 1)
+        t.partial = (float *)workspace_of(owner) + (size_t)t.by.parts * t.by.room;
+    run_phase(owner, operands, t.by.parts, share_part, &t);
+    if (t.partial)
+        run_phase(owner, operands, t.by.parts, adding_part, &t);
 }

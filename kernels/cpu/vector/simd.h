@@ -177,6 +177,29 @@ INLINE void store(void *data, autotune_type type, size_t index, size_t left, flo
 #endif
 }
 
+/* At most `left` bytes, of which there is an even number. The rest load as zero. */
+INLINE floats load_bytes(const void *from, size_t left) {
+    if (__builtin_expect(left >= sizeof(floats), 1))
+        return load_floats(from);
+#if defined(__AVX512F__)
+    return (floats)_mm512_maskz_loadu_epi16((1U << left / 2) - 1, from);
+#else
+    return load(from, AUTOTUNE_F32, 0, left / sizeof(float)); /* only pairs of bf16 are odd */
+#endif
+}
+
+/* As they are, or widened to fp32. It may write a vector past their end. */
+INLINE void copy_values(void *to, autotune_type as, const void *from, autotune_type type,
+                        size_t count) {
+    size_t size = count * width_of(as);
+    if (as == type)
+        for (size_t i = 0; i < size; i += sizeof(floats))
+            store_floats((float *)((char *)to + i), load_bytes((const char *)from + i, size - i));
+    else
+        for (size_t i = 0; i < count; i += LANES)
+            store_whole(to, AUTOTUNE_F32, i, load(from, AUTOTUNE_BF16, i, count - i));
+}
+
 INLINE float lane_sum(floats x) {
 #if defined(__AVX512F__)
     return _mm512_reduce_add_ps(x);

@@ -2,7 +2,7 @@
 #ifndef KERNELS_CPU_VECTOR_TILE_H
 #define KERNELS_CPU_VECTOR_TILE_H
 
-#include "kernels/cpu/vector/simd.h"
+#include "kernels/cpu/vector/lookahead.h"
 
 enum {
     TILE_ROWS = LANES == 16 ? 12 : 6, /* with two vectors a row, what the registers hold */
@@ -22,7 +22,8 @@ typedef struct tile_product {
     size_t row_pitch, depth_pitch;
     const float *b;
     size_t depth;
-    bool paired; /* each float of a and b holds two steps of the depth, as bf16 */
+    bool paired;      /* each float of a and b holds two steps of the depth, as bf16 */
+    lookahead *ahead; /* or NULL */
 } tile_product;
 
 #if defined(__AVX512F__)
@@ -31,11 +32,6 @@ enum { MULTIPLIES_PAIRS = true };
 INLINE floats multiply_add(bool paired, floats sum, floats a, floats b) {
     return paired ? (floats)_mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b) : sum + a * b;
 }
-
-/* Pairs neighbouring lanes of two vectors that follow each other. */
-INLINE floats pair_along(floats first, floats second) {
-    return (floats)_mm512_cvtne2ps_pbh(second, first);
-}
 #else
 enum { MULTIPLIES_PAIRS = false };
 
@@ -43,32 +39,32 @@ INLINE floats multiply_add(bool paired, floats sum, floats a, floats b) {
     (void)paired;
     return sum + a * b;
 }
-
-INLINE floats pair_along(floats first, floats second) {
-    halves both[] = {to_bf16(first), to_bf16(second)};
-    return load_floats((const float *)both);
-}
 #endif
 
-/* Pairs each lane of two vectors, which were widened from bf16. */
-INLINE floats pair_across(floats first, floats second) {
-    return (floats)((words)first >> 16 | (words)second);
+INLINE void multiply_step(size_t height, const tile_product *t, floats (*sums)[2], size_t k) {
+    floats left = load_floats(t->b + k * TILE_COLUMNS);
+    floats right = load_floats(t->b + k * TILE_COLUMNS + LANES);
+#pragma GCC unroll 12
+    for (size_t i = 0; i < height; i++) {
+        floats value = splat_bits(t->a + i * t->row_pitch + k * t->depth_pitch);
+        sums[i][0] = multiply_add(t->paired, sums[i][0], value, left);
+        sums[i][1] = multiply_add(t->paired, sums[i][1], value, right);
+    }
 }
 
 INLINE void multiply_rows(size_t height, tile_product t) {
+    enum { STEPS = 32 / LANES }; /* between prefetches, so that any tile has about as long */
     floats sums[TILE_ROWS][2] = {0};
-#pragma GCC unroll 4
-    for (size_t k = 0; k < t.depth; k++) {
-        floats left = load_floats(t.b + k * TILE_COLUMNS);
-        floats right = load_floats(t.b + k * TILE_COLUMNS + LANES);
-#pragma GCC unroll 12
-        for (size_t i = 0; i < height; i++) {
-            floats value = splat_bits(t.a + i * t.row_pitch + k * t.depth_pitch);
-            sums[i][0] = multiply_add(t.paired, sums[i][0], value, left);
-            sums[i][1] = multiply_add(t.paired, sums[i][1], value, right);
-        }
+    size_t k = 0;
+    for (; t.ahead && k + STEPS <= t.depth && lookahead_step(t.ahead); k += STEPS) {
+#pragma GCC unroll 8
+        for (size_t step = 0; step < STEPS; step++)
+            multiply_step(height, &t, sums, k + step);
     }
-    /* Adding at the end hides the wait for c, and keeps each chain of roundings short. */
+#pragma GCC unroll 4
+    for (; k < t.depth; k++)
+        multiply_step(height, &t, sums, k);
+        /* Adding at the end hides the wait for c, and keeps each chain of roundings short. */
 #pragma GCC unroll 24
     for (size_t i = 0; i < 2 * height; i++) {
         float *to = t.c + i / 2 * t.c_pitch + i % 2 * LANES;

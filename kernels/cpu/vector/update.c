@@ -1,5 +1,5 @@
 /* update.c - the optimizers: any run of an update's stages in one pass, and the gradient's norm. */
-#include "kernels/cpu/vector/vector.h"
+#include "kernels/cpu/vector/update.h"
 
 enum { ADAM = WITH_FIRST_MOMENT | WITH_SECOND_MOMENT | WITH_STEP, SQUARES_AT_ONCE = 1024 };
 
@@ -24,15 +24,8 @@ void NAMED(sum_squares)(const kernel *self, void *const *operands) {
         run_parts(self, operands, parts, sum_squares_part);
 }
 
-typedef struct pass {
-    update_rule rule;
-    update_control control;
-    float *weights, *first, *second;
-    const float *gradients;
-    void *cast;
-} pass;
-
-INLINE void update_vector(unsigned stages, bool adaptive, const pass *p, size_t i, size_t left) {
+INLINE void update_vector(unsigned stages, bool adaptive, const update_pass *p, size_t i,
+                          size_t left) {
     const update_rule *rule = &p->rule;
     bool has_first = adaptive || rule->beta1 != 0;
     floats weight = load(p->weights, AUTOTUNE_F32, i, left);
@@ -69,14 +62,8 @@ INLINE void update_vector(unsigned stages, bool adaptive, const pass *p, size_t 
         store(p->cast, AUTOTUNE_BF16, i, left, weight);
 }
 
-INLINE void update_as(unsigned stages, bool adaptive, const job *at) {
-    const kernel_problem *problem = &at->kernel->problem;
-    void *const *operands = at->operands;
-    pass p = {problem->rule, *(const update_control *)operands[2],
-              operands[0],   operands[3],
-              operands[4],   operands[1],
-              operands[5]};
-    span mine = span_of(problem->rows * problem->columns, 64, at->part, at->parts);
+INLINE void update_as(unsigned stages, bool adaptive, const update_pass *given, span mine) {
+    const update_pass p = *given;
     size_t i = mine.begin;
     for (; i + LANES <= mine.end; i += LANES)
         update_vector(stages, adaptive, &p, i, LANES);
@@ -85,30 +72,35 @@ INLINE void update_as(unsigned stages, bool adaptive, const job *at) {
 }
 
 /* The usual passes get loops of their own, free of tests. */
-static __attribute__((noinline)) void run_stages(const job *at) {
-    const kernel_problem *p = &at->kernel->problem;
-    if (p->flags == (ADAM | WITH_DECAY | WITH_CAST))
-        update_as(ADAM | WITH_DECAY | WITH_CAST, true, at);
-    else if (p->flags == (ADAM | WITH_DECAY))
-        update_as(ADAM | WITH_DECAY, true, at);
-    else if (p->flags == (ADAM | WITH_CAST))
-        update_as(ADAM | WITH_CAST, true, at);
-    else if (p->flags == ADAM)
-        update_as(ADAM, true, at);
+static __attribute__((noinline)) void run_stages(const update_pass *p, span mine) {
+    if (p->stages == (ADAM | WITH_DECAY | WITH_CAST))
+        update_as(ADAM | WITH_DECAY | WITH_CAST, true, p, mine);
+    else if (p->stages == (ADAM | WITH_DECAY))
+        update_as(ADAM | WITH_DECAY, true, p, mine);
+    else if (p->stages == (ADAM | WITH_CAST))
+        update_as(ADAM | WITH_CAST, true, p, mine);
+    else if (p->stages == ADAM)
+        update_as(ADAM, true, p, mine);
     else
-        update_as(p->flags, p->rule.adaptive, at);
+        update_as(p->stages, p->rule.adaptive, p, mine);
 }
 
 /* A dead unit's moments decay into subnormals, which cost some processors a hundred cycles each. */
-static double update_part(const job *at) {
+void NAMED(update_span)(const update_pass *pass, span elements) {
 #if defined(__x86_64__)
     unsigned mode = _mm_getcsr();
     _mm_setcsr(mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
-    run_stages(at);
+    run_stages(pass, elements);
     _mm_setcsr(mode);
 #else
-    run_stages(at);
+    run_stages(pass, elements);
 #endif
+}
+
+static double update_part(const job *at) {
+    const kernel_problem *problem = &at->kernel->problem;
+    update_pass pass = update_pass_of(problem, at->operands);
+    NAMED(update_span)(&pass, span_of(problem->rows * problem->columns, 64, at->part, at->parts));
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* variant.c - one instruction set's rows in the table of variants. */
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/settings.h"
 #include "kernels/cpu/vector/tile.h"
 #include "kernels/cpu/vector/vector.h"
 
@@ -75,9 +76,20 @@ static autotune_status run_winograd(const kernel *self, void *const *operands) {
 static const vector_needs needs = {(LANES == 16 ? CPU_AVX512 : 0) | (LANES == 8 ? CPU_AVX2 : 0),
                                    TILE_COLUMNS};
 
-const kernel_variant NAMED(variant) = {
-    TEXT(ISA), vector_variant_supports, open_kernel, run_kernel, close_kernel, &needs};
+const kernel_variant NAMED(variant) = {TEXT(ISA),
+                                       vector_variant_supports,
+                                       open_kernel,
+                                       run_kernel,
+                                       close_kernel,
+                                       &needs,
+                                       NULL,
+                                       vector_variant_is_outdone,
+                                       product_settings,
+                                       product_is_moved_by,
+                                       .updates = true};
 
-const kernel_variant NAMED(winograd_variant) = {
-    "winograd-" TEXT(ISA), winograd_supports, open_winograd, run_winograd, close_kernel, &needs,
-    winograd_is_poor_at};
+const kernel_variant NAMED(winograd_variant) = {"winograd-" TEXT(ISA), winograd_supports,
+                                                open_winograd,         run_winograd,
+                                                close_kernel,          &needs,
+                                                winograd_is_poor_at,   vector_variant_is_outdone,
+                                                winograd_settings,     winograd_is_moved_by};

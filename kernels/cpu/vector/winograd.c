@@ -3,6 +3,8 @@
  * Transformed values stay fp32 whatever the images' type: rounding them would cost many bits. */
 #include "kernels/cpu/vector/winograd.h"
 
+#include "kernels/cpu/claims.h"
+#include "kernels/cpu/settings.h"
 #include "kernels/cpu/vector/image.h"
 #include "kernels/cpu/vector/tile.h"
 #include "kernels/cpu/vector/transpose.h"
@@ -26,7 +28,10 @@ typedef struct plan {
     size_t input_pitch, filter_pitch; /* from one point to the next */
     size_t shared_size, own_size;     /* in floats */
     float *shared;
-    span batch; /* of cells */
+    claims *units;
+    size_t at_once; /* cells */
+    span batch;     /* of cells */
+    bool looks_ahead;
 } plan;
 
 static float *own_room(const plan *w, const job *at) {
@@ -160,17 +165,28 @@ INLINE void gather_cell(autotune_type type, const plan *w, float *sums, size_t c
     }
 }
 
+static void expect_point(lookahead *ahead, const float *b, size_t b_count, const float *a,
+                         size_t a_count) {
+    lookahead_put(ahead, 0, (area){(const char *)a, a_count * sizeof *a, 0, 1});
+    lookahead_put(ahead, 1, (area){(const char *)b, b_count * sizeof *b, 0, 1});
+}
+
 /* At most STRIP_GROUP cells, by one panel. */
 static void convolve(const plan *w, float *sums, const float *inputs, const float *filter,
                      span cells, size_t first) {
     size_t depth = w->in.shape.channels;
-    for (size_t point = 0; point < PRODUCTS; point++)
+    lookahead ahead = {0};
+    for (size_t point = 0; point < PRODUCTS; point++) {
+        if (w->looks_ahead && point + 1 < PRODUCTS)
+            expect_point(&ahead, filter + (point + 1) * w->filter_pitch, depth * TILE_COLUMNS,
+                         inputs + (point + 1) * w->input_pitch, length(cells) * (depth + LINE));
         for (size_t i = 0; i < length(cells); i += TILE_ROWS)
-            multiply_tile(length(cells) - i,
-                          (tile_product){sums + point * SUMS_PITCH + i * TILE_COLUMNS, TILE_COLUMNS,
-                                         false,
-                                         inputs + point * w->input_pitch + i * (depth + LINE),
-                                         depth + LINE, 1, filter + point * w->filter_pitch, depth});
+            multiply_tile(
+                length(cells) - i,
+                (tile_product){sums + point * SUMS_PITCH + i * TILE_COLUMNS, TILE_COLUMNS, false,
+                               inputs + point * w->input_pitch + i * (depth + LINE), depth + LINE,
+                               1, filter + point * w->filter_pitch, depth, false, &ahead});
+    }
     for (size_t i = 0; i < length(cells); i++)
         if (w->out.type == AUTOTUNE_F32)
             gather_cell(AUTOTUNE_F32, w, sums + i * TILE_COLUMNS, cells.begin + i, first);
@@ -197,9 +213,9 @@ static double by_cells_part(const job *at) {
     const plan *w = at->context;
     float *sums = own_room(w, at);
     float *inputs = sums + (size_t)PRODUCTS * SUMS_PITCH;
-    span mine = span_of(w->cells, ROW_UNIT, at->part, at->parts);
-    for (size_t first = mine.begin; first < mine.end; first += CELLS_AT_ONCE) {
-        span cells = up_to(first, CELLS_AT_ONCE, mine.end);
+    span cells;
+    for (int turn = 0;
+         length(cells = claims_next(w->units, at, &turn, w->cells, ROW_UNIT, w->at_once));) {
         spread_inputs(w, inputs, cells);
         for (size_t panel = 0; panel < w->out.shape.channels / TILE_COLUMNS; panel++)
             convolve(w, sums, inputs, w->shared + panel * PRODUCTS * w->filter_pitch, cells,
@@ -212,8 +228,10 @@ static double by_panels_part(const job *at) {
     const plan *w = at->context;
     float *sums = own_room(w, at);
     float *filter = sums + (size_t)PRODUCTS * SUMS_PITCH;
-    span panels = my_panels(w, at);
-    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+    span one;
+    for (int turn = 0; length(
+             one = claims_next(w->units, at, &turn, w->out.shape.channels / TILE_COLUMNS, 1, 1));) {
+        size_t panel = one.begin;
         spread_filter(w, filter, panel * TILE_COLUMNS);
         for (size_t first = 0; first < w->cells; first += STRIP_GROUP)
             convolve(w, sums, w->shared + first * (w->in.shape.channels + LINE), filter,
@@ -247,13 +265,19 @@ static void add_to_filter(const plan *w, float *sums, size_t group, size_t panel
     size_t channels = w->in.shape.channels;
     const float *gradients = spread_gradients(w) + group * PRODUCTS * w->filter_pitch;
     const float *inputs = w->shared + panel * PRODUCTS * w->input_pitch;
-    for (size_t point = 0; point < PRODUCTS; point++)
+    lookahead ahead = {0};
+    for (size_t point = 0; point < PRODUCTS; point++) {
+        if (w->looks_ahead && point + 1 < PRODUCTS)
+            expect_point(&ahead, inputs + (point + 1) * w->input_pitch,
+                         length(w->batch) * TILE_COLUMNS, gradients + (point + 1) * w->filter_pitch,
+                         length(w->batch) * STRIP_GROUP);
         for (size_t i = 0; i < length(rows); i += TILE_ROWS)
             multiply_tile(length(rows) - i,
                           (tile_product){sums + point * SUMS_PITCH + i * TILE_COLUMNS, TILE_COLUMNS,
                                          false, gradients + point * w->filter_pitch + i, 1,
                                          STRIP_GROUP, inputs + point * w->input_pitch,
-                                         length(w->batch)});
+                                         length(w->batch), false, &ahead});
+    }
     for (size_t i = 0; i < 2 * length(rows); i++) {
         _Alignas(64) float taps[WINDOW * WINDOW * LANES];
         float *to = (float *)w->filter + (rows.begin + i / 2) * WINDOW * WINDOW * channels +
@@ -270,11 +294,9 @@ static double filter_part(const job *at) {
     const plan *w = at->context;
     size_t groups = divide_up(w->out.shape.channels, STRIP_GROUP);
     size_t panels = w->in.shape.channels / TILE_COLUMNS;
-    span mine = span_of(panels * groups, 1, at->part, at->parts);
-    for (size_t group = 0; group < groups; group++)
-        for (size_t panel = 0; panel < panels; panel++)
-            if (panel * groups + group >= mine.begin && panel * groups + group < mine.end)
-                add_to_filter(w, own_room(w, at), group, panel);
+    span one;
+    for (int turn = 0; length(one = claims_next(w->units, at, &turn, panels * groups, 1, 1));)
+        add_to_filter(w, own_room(w, at), one.begin % groups, one.begin / groups);
     return 0;
 }
 
@@ -283,13 +305,15 @@ static size_t staggered(size_t count) {
     return (divide_up(count, LINE) | 1) * LINE;
 }
 
-static plan plan_of(const kernel_problem *p) {
+static plan plan_of(const kernel *self) {
+    const kernel_problem *p = &self->problem;
     const image_geometry *g = &p->image;
     bool flipped = p->op == KERNEL_CONVOLUTION_DATA;
     plan w = {{NULL, p->type, flipped ? g->y : g->x},
               {NULL, p->type, flipped ? g->x : g->y},
               flipped ? WINDOW - 1 - g->padding : g->padding,
               .flipped = flipped,
+              .looks_ahead = !self->constants[WINOGRAD_IS_BLIND],
               .own_size = (size_t)PRODUCTS * SUMS_PITCH};
     size_t ins = w.in.shape.channels;
     size_t outs = w.out.shape.channels;
@@ -297,15 +321,17 @@ static plan plan_of(const kernel_problem *p) {
     w.across = divide_up(w.out.shape.width, OUTPUTS);
     w.cells = g->samples * w.down * w.across;
     if (p->op == KERNEL_CONVOLUTION_FILTER) {
-        w.input_pitch = staggered(size_min(w.cells, DEPTH_AT_ONCE) * TILE_COLUMNS);
-        w.filter_pitch = staggered(size_min(w.cells, DEPTH_AT_ONCE) * STRIP_GROUP);
+        w.at_once = kernel_constant(self, WINOGRAD_DEPTH, DEPTH_AT_ONCE);
+        w.input_pitch = staggered(size_min(w.cells, w.at_once) * TILE_COLUMNS);
+        w.filter_pitch = staggered(size_min(w.cells, w.at_once) * STRIP_GROUP);
         w.shared_size = PRODUCTS * (ins / TILE_COLUMNS * w.input_pitch +
                                     divide_up(outs, STRIP_GROUP) * w.filter_pitch);
         return w;
     }
-    w.shares_filter = outs <= w.cells;
+    w.at_once = kernel_constant(self, WINOGRAD_CELLS, CELLS_AT_ONCE);
+    w.shares_filter = (outs <= w.cells) != self->constants[WINOGRAD_SHARES_LARGER];
     w.input_pitch =
-        staggered((w.shares_filter ? CELLS_AT_ONCE : round_up(w.cells, ROW_UNIT)) * (ins + LINE));
+        staggered((w.shares_filter ? w.at_once : round_up(w.cells, ROW_UNIT)) * (ins + LINE));
     w.filter_pitch = staggered(ins * TILE_COLUMNS);
     w.shared_size =
         PRODUCTS * (w.shares_filter ? outs / TILE_COLUMNS * w.filter_pitch : w.input_pitch);
@@ -314,7 +340,7 @@ static plan plan_of(const kernel_problem *p) {
 }
 
 size_t NAMED(winograd_workspace)(const kernel *self) {
-    plan w = plan_of(&self->problem);
+    plan w = plan_of(self);
     return (w.shared_size + (size_t)self->engine->threads * w.own_size) * sizeof(float);
 }
 
@@ -322,21 +348,24 @@ void NAMED(winograd)(const kernel *self, void *const *operands) {
     const kernel_problem *p = &self->problem;
     int parts = self->engine->threads;
     bool of_filter = p->op == KERNEL_CONVOLUTION_FILTER;
-    plan w = plan_of(p);
+    plan w = plan_of(self);
     w.shared = workspace_of(self);
     w.in.data = operands[of_filter ? 2 : 1];
     w.out.data = operands[of_filter ? 1 : 0];
     w.filter = operands[of_filter ? 0 : 2];
     w.bias = p->flags & WITH_BIAS ? operands[3] : NULL;
+    claims units;
+    w.units = claims_clear(&units, parts);
     if (!of_filter) {
         run_phase(self, operands, parts, share_part, &w);
         run_phase(self, operands, parts, w.shares_filter ? by_cells_part : by_panels_part, &w);
         return;
     }
-    int batches = (int)divide_up(w.cells, DEPTH_AT_ONCE);
+    int batches = (int)divide_up(w.cells, w.at_once);
     for (int batch = 0; batch < batches; batch++) {
         w.batch = span_of(w.cells, 1, batch, batches);
         run_phase(self, operands, parts, spread_batch_part, &w);
+        claims_clear(&units, parts);
         run_phase(self, operands, parts, filter_part, &w);
     }
 }

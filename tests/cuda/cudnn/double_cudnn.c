@@ -3,11 +3,11 @@
 #include "kernels/cuda/cudnn_session.h"
 #include "ops/operands.h"
 #include "ops/tolerance.h"
-#include "ops/tune_op.h"
 #include "ops/verify.h"
 #include "tests/cuda/cudnn/malformed.h"
 #include "tests/support/cuda/gpu_box.h"
 
+#include <autotune/model.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -78,10 +78,9 @@ Test(double_cudnn, tensor_cores_serve_fp32_only_as_tf32) {
 
 Test(double_cudnn, engines_that_do_not_repeat_are_taken_only_if_allowed) {
     kernel_problem problem = convolution(KERNEL_CONVOLUTION_FILTER, AUTOTUNE_F32, 2);
-    char names[VARIANT_LIST_SIZE];
     kernel subject;
     use_own_cache();
-    cr_expect_null(strstr(engine_variant_names(&gpu, &problem, names, sizeof names), "atomic"));
+    cr_expect_null(strstr(keep_memory(engine_kernel_names(&gpu, &problem, true)), "atomic"));
     for (int allowed = 0; allowed < 2; allowed++) {
         setenv("AUTOTUNE_NONDETERMINISTIC", allowed ? "1" : "0", 1);
         int varying = 0;
@@ -96,27 +95,46 @@ Test(double_cudnn, engines_that_do_not_repeat_are_taken_only_if_allowed) {
     }
 }
 
-static const char *winner_for(kernel_problem problem) {
-    char *shortlist = keep_memory(calloc(1, VARIANT_LIST_SIZE));
-    EXPECT_OK(tune_op(&gpu, &problem, shortlist));
-    shortlist[strcspn(shortlist, ",")] = '\0';
-    return shortlist;
+/* The kernel that a search gives one convolution of a small network, in a precision. */
+static const char *winner_for(kernel_op op, size_t which) {
+    enum { SAMPLES = 4, PIXELS = 12 * 12 };
+    kernel_problem problem = convolution(op, precisions[which].type, SAMPLES);
+    autotune_model *model = autotune_model_new("one filter");
+    autotune_tensor x = autotune_model_input(model, 3, (size_t[]){16, 12, 12});
+    autotune_tensor filter = autotune_model_parameter(model, "filter", 4, (size_t[]){16, 16, 3, 3},
+                                                      AUTOTUNE_INIT_NORMAL, 0.3);
+    x = autotune_model_average_pool(model, autotune_model_convolution(model, x, filter, 0, 1, 1), 0,
+                                    0, 0);
+    autotune_model_cross_entropy(model, autotune_model_flatten(model, x));
+    float *inputs = keep_memory(calloc((size_t)SAMPLES * 16 * PIXELS, sizeof *inputs));
+    random_stream random = {0};
+    for (size_t i = 0; i < (size_t)SAMPLES * 16 * PIXELS; i++)
+        inputs[i] = (float)random_normal(&random);
+    char pins[128];
+    char name[PROBLEM_NAME_SIZE];
+    snprintf(pins, sizeof pins, "precision=%s,compile=max-autotune,optimizer=fused,layout=nhwc",
+             precisions[which].name);
+    autotune_options search = {sizeof search, 800, .pin = pins, .candidate_steps = 60};
+    autotune_trainer_options options = {sizeof options, "cuda", .search = &search};
+    autotune_batch sample = {sizeof sample, SAMPLES, inputs, (int32_t[SAMPLES]){1, 5, 0, 9}};
+    autotune_trainer *trainer = NULL;
+    EXPECT_OK(autotune_quick_optimize(model, NULL, &sample, &options, &trainer));
+    json_t *result =
+        keep_json(json_loads(autotune_result_json(autotune_trainer_result(trainer)), 0, NULL));
+    cr_expect_eq(json_number_at(result, "rejected_trials"), 0);
+    autotune_trainer_free(trainer);
+    autotune_model_free(model);
+    return json_text_at(json_object_get(result, "config"), problem_name(&problem, name));
 }
 
 /* The two engines sum in opposite orders, so some results round to different bf16 values. */
 Test(double_cudnn, the_search_finds_the_fastest_engine_for_a_rounded_gradient) {
-    kernel_problem problem = convolution(KERNEL_CONVOLUTION_FILTER, AUTOTUNE_BF16, 4);
-    cr_expect_str_eq(winner_for(problem), "cudnn-2");
-    json_t *trials = stored_trials(json_array_get(stored_entries(), 0));
-    for (size_t i = 0; i < json_array_size(trials); i++)
-        cr_expect_str_neq(json_text_at(json_array_get(trials, i), "status"), "wrong");
+    cr_expect_str_eq(winner_for(KERNEL_CONVOLUTION_FILTER, PRECISION_BF16), "cudnn-2");
 }
 
-Test(double_cudnn, a_fast_engine_that_is_wrong_loses) {
+Test(double_cudnn, a_fast_engine_that_is_wrong_loses_and_takes_no_trial_with_it) {
     plant("wrong-engine");
-    cr_expect_str_eq(winner_for(convolution(KERNEL_CONVOLUTION, AUTOTUNE_F32, 1)), "default");
-    json_t *trials = stored_trials(json_array_get(stored_entries(), 0));
-    cr_expect_str_eq(json_text_at(trial_with(trials, "variant", "cudnn-4"), "status"), "wrong");
+    cr_expect_str_neq(winner_for(KERNEL_CONVOLUTION, PRECISION_FP32), "cudnn-4");
 }
 
 static autotune_status plan_afresh(const char *faults, bool *was_cached) {

@@ -1,0 +1,109 @@
+/* parts_gain.c - what the winner gained over the switches alone, by its parts' times in the step.
+ */
+#include "cli/autotune-db/explanation.h"
+
+#include "base/error.h"
+
+#include <math.h>
+
+static const json_t *findings_of(const json_t *trial) {
+    return json_object_get(json_object_get(trial, "profile"), "parts");
+}
+
+json_t *winning_parts(const json_t *entry, const json_t *trials) {
+    const json_t *config = json_object_get(entry, "config");
+    json_t *parts = json_object();
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        const json_t *findings = findings_of(json_array_get(trials, i));
+        for (size_t f = 0; f < json_array_size(findings); f++) {
+            json_t *found = json_array_get(findings, f);
+            const char *knob = json_text_at(found, "knob");
+            if (json_text_is(config, knob, json_text_at(found, "value")))
+                parts = json_put(parts, knob, json_incref(found));
+        }
+    }
+    return parts;
+}
+
+double part_saving_ms(const json_t *finding) {
+    return json_number_at(finding, "first_ms") - json_number_at(finding, "ms");
+}
+
+static json_t *add_choice(json_t *choices, const char *knob, const char *to, double speedup) {
+    return json_push(choices, json_pack("{ss ss so}", "knob", knob, "to", to, "speedup",
+                                        json_from_number(speedup)));
+}
+
+static bool has_values(const json_t *config, const json_t *values) {
+    const char *knob = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)values, knob, value) {
+        if (!json_equal(value, json_object_get(config, knob)))
+            return false;
+    }
+    return true;
+}
+
+/* The knobs that are no parts, of a trial that has findings. */
+static json_t *switches_of(const json_t *trial) {
+    json_t *switches = json_shallow_copy(json_object_get(trial, "config"));
+    for (size_t f = 0; f < json_array_size(findings_of(trial)); f++)
+        json_object_del(switches, json_text_at(json_array_get(findings_of(trial), f), "knob"));
+    return switches;
+}
+
+/* The first trial of those switches is the one whose parts were then searched. */
+static double time_of_switches(const json_t *trials, const json_t *switches) {
+    for (size_t i = 0; i < json_array_size(trials); i++) {
+        const json_t *trial = json_array_get(trials, i);
+        if (is_timed(trial) && has_values(json_object_get(trial, "config"), switches))
+            return json_number_at(trial, "step_ms");
+    }
+    return NAN;
+}
+
+/* A search turns each switch to its last value first. */
+static bool are_all_on(const json_t *entry, const json_t *switches) {
+    const json_t *knobs = json_object_get(json_object_get(entry, "space"), "knobs");
+    for (size_t k = 0; k < json_array_size(knobs); k++) {
+        const json_t *values = json_object_get(json_array_get(knobs, k), "values");
+        const char *name = json_text_at(json_array_get(knobs, k), "name");
+        const json_t *value = json_object_get(switches, name);
+        const json_t *plain = json_object_get(json_object_get(entry, "baseline"), name);
+        if (value && plain && !json_equal(value, plain) &&
+            !json_equal(value, json_array_get(values, json_array_size(values) - 1)))
+            return false;
+    }
+    return true;
+}
+
+autotune_status explain_parts_gain(json_t *entry, const json_t *trials) {
+    const json_t *first = NULL;
+    const json_t *contributions = json_object_get(entry, "contributions");
+    double best_ms = json_number_at(entry, "best_ms");
+    for (size_t i = json_array_size(trials); i-- > 0;)
+        if (findings_of(json_array_get(trials, i)) && is_timed(json_array_get(trials, i)))
+            first = json_array_get(trials, i);
+    if (!first || !(best_ms > 0))
+        return AUTOTUNE_OK;
+    double by_parts = 1;
+    json_t *switches = switches_of(first);
+    json_t *choices = json_array();
+    for (size_t i = 0; i < json_array_size(contributions); i++) {
+        const json_t *each = json_array_get(contributions, i);
+        if (!json_text_is(each, "basis", "part"))
+            continue;
+        by_parts += json_number_at(each, "speedup") - 1;
+        choices = add_choice(choices, json_text_at(each, "knob"), json_text_at(each, "to"),
+                             json_number_at(each, "speedup"));
+    }
+    bool is_same = has_values(json_object_get(entry, "config"), switches);
+    double speedup = is_same ? by_parts : time_of_switches(trials, switches) / best_ms;
+    if (!is_same)
+        choices = add_choice(choices, "(other switches)", "-", speedup / by_parts);
+    json_t *gain = json_pack("{sb so so so}", "all_on", are_all_on(entry, switches), "switches",
+                             switches, "speedup", json_from_number(speedup), "choices", choices);
+    return json_object_set_new(entry, "over_switches", gain) == 0
+               ? AUTOTUNE_OK
+               : OUT_OF_MEMORY("the parts' gain");
+}

@@ -1,0 +1,43 @@
+/* refinement.h - when a leader's parts are searched, and for how long. What that finds becomes a
+ * trial of its own, the leader's heir, which is timed and checked as a whole like any other. */
+#ifndef TUNER_PLAN_REFINEMENT_H
+#define TUNER_PLAN_REFINEMENT_H
+
+#include "tuner/plan/order.h"
+#include "tuner/plan/part_search.h"
+#include "tuner/plan/proposals.h"
+
+/* Start from {0}. */
+typedef struct refinement {
+    json_t *searched; /* the parts that have had their turn, by name */
+    bool is_open, has_failed;
+    bool was_hurried; /* any, or skipped, for want of time */
+    /* Of the one that is open. */
+    part_search search;
+    size_t trial;
+    json_t *config; /* of the round that was ordered */
+    double explores_until, ends_at;
+    size_t most_rounds;
+} refinement;
+
+void refinement_close(refinement *self);
+
+/* Whether a trial has parts that have not had their turn. */
+bool refinement_is_due(const refinement *self, const proposals *source, const ledger *book,
+                       size_t index);
+
+typedef struct refining_terms {
+    double now, seconds; /* on the search's clock */
+    bool is_live;
+} refining_terms;
+
+/* Gives a trial's parts their turn, which opens nothing if there is too little time. */
+autotune_status refinement_begin(refinement *self, const proposals *source, const ledger *book,
+                                 size_t index, refining_terms given);
+
+/* Orders a round; or else ends the open one, and adds the heir to the ledger. */
+autotune_status refinement_go_on(refinement *self, proposals *source, ledger *book,
+                                 refining_terms given, order *next, bool *found);
+void refinement_tell(refinement *self, const order_outcome *result);
+
+#endif
