@@ -48,7 +48,7 @@ Test(programs, train_searches_once_and_a_rerun_gives_the_same_weights) {
         run_json("bin/autotune bench mlp --data . --batch 16 --budget 4 --seconds 0.1 --json");
     expect_keys(bench, "baseline_ms all_on_ms tuned_ms");
     cr_expect_eq(json_array_size(run_json("bin/autotune-db inspect --json")), 1);
-    cr_expect_gt(json_array_size(run_json("bin/autotune-db inspect --all --json")), 1);
+    cr_expect_eq(json_array_size(run_json("bin/autotune-db inspect --all --json")), 1);
 }
 
 static const char *hash_of(const char *line) {

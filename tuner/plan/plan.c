@@ -326,9 +326,11 @@ static bool awaits_heir(const ledger *book, size_t index) {
 }
 
 /* Much has gone into a leader whose parts were searched, so it is secured before others are tried.
+ * But pairs need an untraced timer, and the others should have their traces.
  */
 static bool is_worth_proving_now(const plan *self, size_t leader) {
-    if (leader == NONE || leader == BASELINE || awaits_heir(&self->book, leader))
+    if (leader == NONE || leader == BASELINE || awaits_heir(&self->book, leader) ||
+        self->book.is_traced)
         return false;
     const trial *of = &self->book.trials[leader];
     return (self->proves_early || of->parts || of->heir) && !of->is_confirmed &&
