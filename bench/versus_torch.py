@@ -26,7 +26,8 @@ from contenders import Contender, race, ratio_quartiles
 from torch_models import BUILTINS
 
 BENCH = Path(__file__).resolve().parent
-MODELS = ["mlp", "gpt-tiny", "resnet18", "resnet50"]
+MODELS = ["mlp", "gpt-tiny", "resnet18", "resnet50", "gpt2"]
+CPU_BATCHES = {"gpt2": 1}  # at its usual batch, a step takes half a minute
 SWITCHES = {"amp", "channels-last", "compile", "fused", "tf32"}
 QUALIFYING_ROUNDS, QUALIFIERS = 3, 2
 ROUNDS_ALONE = 5
@@ -55,7 +56,7 @@ def workload(args: argparse.Namespace) -> list[str]:
 
 def all_on_pins(args: argparse.Namespace) -> list[str]:
     pins = ["compile=max-autotune", "optimizer=fused"]
-    if has_bf16(args.device, {"avx512_bf16"}):
+    if not args.fp32 and has_bf16(args.device, {"avx512_bf16"}):
         pins.append("precision=bf16")
     if BUILTINS[args.model].takes_images:
         pins.append("layout=nhwc")
@@ -72,7 +73,7 @@ def admit(args: argparse.Namespace, contender: Contender) -> Contender:
 
 def start_ours(args: argparse.Namespace, name: str, mode: str, pins: list[str]) -> Contender:
     command = [str(args.build / "bench" / "step_server"), *workload(args)]
-    command += [f"--pin={pin}" for pin in pins]
+    command += [f"--pin={pin}" for pin in pins + ["precision=fp32"] * args.fp32]
     contender = Contender(name, command, {"AUTOTUNE_MODE": mode})
     if contender.greeting["source"] == "search" and contender.greeting["id"]:
         contender.stop()  # from the cache, it holds none of the search's memory
@@ -171,6 +172,8 @@ def read_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--batch", type=int, help="default: the model's")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each model's batch")
+    parser.add_argument("--fp32", action="store_true", help="both sides, as if there were no bf16")
     parser.add_argument("--rounds", type=int, default=60, help="of the final race, at most")
     parser.add_argument("--seconds", type=float, default=40, help="after which it starts no more")
     parser.add_argument(
@@ -198,7 +201,7 @@ def read_arguments() -> argparse.Namespace:
         parser.error("quartiles need 2 rounds or more")
     if args.one_at_a_time is None:
         args.one_at_a_time = args.device == "cuda"
-    if args.amp is None and not args.torch:
+    if args.amp is None and not args.torch and not args.fp32:
         args.amp = has_bf16(args.device, {"avx512_bf16", "amx_bf16", "bf16"})
         if not args.amp:
             print("bf16 autocast is skipped: this device has no bf16 instructions (--amp tries it)")
@@ -207,7 +210,7 @@ def read_arguments() -> argparse.Namespace:
 
 class Outcome(NamedTuple):
     steps_ms: list[float]  # baseline, every switch on, tuned, PyTorch's best
-    ratio: float
+    ratios: list[float]  # tuned, over every switch on and over PyTorch's best
     shares: list[float]  # of the peak: tuned, PyTorch's best
     peaks_mib: list[int]  # tuned, and the least of PyTorch's
     data_peaks_mib: list[int]
@@ -252,7 +255,7 @@ def compare(args: argparse.Namespace) -> Outcome:
     print(flush=True)
     return Outcome(
         [each.median_ms() for each in (baseline, all_on, tuned, best)],
-        ratio_quartiles(best, tuned)[1],
+        [ratio_quartiles(other, tuned)[1] for other in (all_on, best)],
         [shares[tuned], shares[best]],
         [tuned.peak_mib(), min(peer.peak_mib() for peer in peers)],
         [tuned.peak_data_mib(), min(peer.peak_data_mib() for peer in peers)],
@@ -260,7 +263,8 @@ def compare(args: argparse.Namespace) -> Outcome:
 
 
 def print_summary(outcomes: dict[str, Outcome]) -> None:
-    headings = ["Model", "Baseline", "Every switch on", "Tuned", "PyTorch", "Ratio"]
+    headings = ["Model", "Baseline", "Every switch on", "Tuned", "PyTorch"]
+    headings += ["Over every switch on", "Over PyTorch"]
     headings += ["Of peak: ours, PyTorch's", "Peak RSS: ours, PyTorch's", "Less mapped code"]
     rows = [headings, ["---"] * len(headings)]
     for model, outcome in outcomes.items():
@@ -269,22 +273,25 @@ def print_summary(outcomes: dict[str, Outcome]) -> None:
             [
                 f"`{model}`",
                 *(f"{ms:.4g} ms" for ms in outcome.steps_ms),
-                f"{outcome.ratio:.2f}x",
+                *(f"{ratio:.2f}x" for ratio in outcome.ratios),
                 ", ".join(f"{share:.0%}" for share in outcome.shares),
                 *(f"{ours}, {theirs} MiB ({ours / theirs:.0%})" for ours, theirs in memory),
             ]
         )
     for row in rows:
         print(f"| {' | '.join(row)} |")
-    mean = statistics.geometric_mean(outcome.ratio for outcome in outcomes.values())
-    print(f"\ngeometric mean of tuned over PyTorch's best: {mean:.2f}x")
+    print()
+    for index, other in enumerate(("every switch on", "PyTorch's best")):
+        mean = statistics.geometric_mean(outcome.ratios[index] for outcome in outcomes.values())
+        print(f"geometric mean of tuned over {other}: {mean:.2f}x")
 
 
 def main() -> None:
     args = read_arguments()
     outcomes = {}
     for model in args.models or MODELS:
-        chosen = {"model": model, "batch": args.batch or BUILTINS[model].batch}
+        usual = (CPU_BATCHES if args.device == "cpu" else {}).get(model, BUILTINS[model].batch)
+        chosen = {"model": model, "batch": args.batch or max(1, round(args.scale * usual))}
         outcomes[model] = compare(argparse.Namespace(**(vars(args) | chosen)))
     print_summary(outcomes)
 
