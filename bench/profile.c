@@ -72,7 +72,7 @@ static autotune_status measure(profile *self) {
                 self->kernels[n][v] = (kernel){0};
         }
     }
-    double until = clock_seconds() + 1 * (double)self->variant_count;
+    double until = clock_seconds() + (double)self->variant_count;
     for (int round = 0; round < FEWEST_ROUNDS || (round < MOST_ROUNDS && clock_seconds() < until);
          round++)
         for (size_t v = 0; v < self->variant_count; v++)

@@ -188,7 +188,6 @@ typedef struct layer_settings {
     unsigned stream; /* tells dropouts apart */
     float rate;      /* of dropout; or what a new batch weighs in the running statistics */
     float epsilon;
-    unsigned all_rows; /* that a cross-entropy's mean is over, if it has only some; else 0 */
 } layer_settings;
 
 typedef struct kernel_problem {
@@ -204,6 +203,7 @@ typedef struct kernel_problem {
     kernel_chain chain;
     layer_settings layer;
     image_geometry image;
+    size_t all_rows; /* that a cross-entropy's mean is over, if it has only some; else 0 */
 } kernel_problem;
 
 typedef struct operand_shape {
@@ -230,7 +230,7 @@ size_t problem_classes(const kernel_problem *problem);
 
 /* That a cross-entropy divides by. */
 static inline size_t problem_all_rows(const kernel_problem *problem) {
-    return problem->layer.all_rows ? problem->layer.all_rows : problem->rows;
+    return problem->all_rows ? problem->all_rows : problem->rows;
 }
 
 /* Of the multiply-adds in a product, a convolution or attention, counted as two; else 0. */

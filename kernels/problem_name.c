@@ -48,8 +48,8 @@ static void append_matrix(const kernel_problem *problem, char name[PROBLEM_NAME_
         text_append(name, PROBLEM_NAME_SIZE, "x%zu", problem->depth);
     if (problem->layer.length)
         text_append(name, PROBLEM_NAME_SIZE, "_t%u", problem->layer.length);
-    if (problem->layer.all_rows)
-        text_append(name, PROBLEM_NAME_SIZE, "_of%u", problem->layer.all_rows);
+    if (problem->all_rows)
+        text_append(name, PROBLEM_NAME_SIZE, "_of%zu", problem->all_rows);
     if (problem->layer.heads)
         text_append(name, PROBLEM_NAME_SIZE, "h%u", problem->layer.heads);
 }

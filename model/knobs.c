@@ -87,9 +87,10 @@ static autotune_status note_ops(model_knobs *self, const autotune_trainer *train
 }
 
 /* An op's knob exists under each precision and layout whose step has that op. */
-static autotune_status add_op(autotune_space *space, const autotune_trainer *trainer,
+static autotune_status add_op(const model_knobs *self, const autotune_trainer *trainer,
                               const tuned_op *op) {
-    char condition[768] = "";
+    autotune_space *space = self->space;
+    char condition[1024] = "";
     const char *joint = "(";
     for (size_t i = 0; i < (size_t)PRECISIONS * LAYOUTS; i++) {
         if (!(op->settings & 1U << i))
@@ -105,6 +106,7 @@ static autotune_status add_op(autotune_space *space, const autotune_trainer *tra
     if (op->problem.op == KERNEL_UPDATE)
         text_append(condition, sizeof condition, " and optimizer == '%s'",
                     optimizer_forms[FORM_FUSED]);
+    thrift_require_first(&self->savings, condition, sizeof condition);
     char *kernels = engine_kernel_names(&trainer->engine, &op->problem, true);
     autotune_status status =
         kernels ? autotune_space_add(space, op->name, kernels) : OUT_OF_MEMORY("a model's knobs");
@@ -163,7 +165,7 @@ autotune_status knobs_declare(model_knobs *self, autotune_trainer *trainer, uint
     TRY(thrift_declare(&self->savings, trainer, memory_limit, self->space));
     TRY(note_all_ops(self, trainer));
     for (size_t i = 0; i < self->op_count; i++)
-        TRY(add_op(self->space, trainer, &self->ops[i]));
+        TRY(add_op(self, trainer, &self->ops[i]));
     return AUTOTUNE_OK;
 }
 

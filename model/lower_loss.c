@@ -20,7 +20,7 @@ static kernel_problem loss_problem(const lowering *l, kernel_op op, size_t rows)
     size_t all = rows_of_loss(l->graph, l->samples);
     kernel_problem problem = {op,   l->type, l->type,
                               rows, columns, columns == l->graph->classes ? 0 : l->graph->classes};
-    problem.layer.all_rows = rows < all ? (unsigned)all : 0;
+    problem.all_rows = rows < all ? all : 0;
     problem.flags = op == KERNEL_CROSS_ENTROPY ? 0 : l->how.precision->flags & WITH_LOSS_SCALE;
     return problem;
 }

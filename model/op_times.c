@@ -15,7 +15,6 @@ typedef struct guest {
     char name[KERNEL_NAME_SIZE];
     char problem_name[PROBLEM_NAME_SIZE];
     kernel kernel; /* not open if it declined, or is wrong */
-    size_t first_step;
     bool is_settled;
 } guest;
 
@@ -23,6 +22,7 @@ typedef struct visit {
     op_timer *timer;
     executor *step;
     op_wish **wishes; /* for each launch, or NULL */
+    guest **guests;   /* the same */
     const kernel **kernels;
     double *ms;
     bool has_opened;
@@ -54,8 +54,14 @@ static autotune_status settle_guests(visit *self) {
 
 /* One that is asked for again may well win, and a wrong winner would take the other ops' gains with
  * it. */
-static void audit_guest(const op_timer *self, guest *of) {
-    if (!of->kernel.variant || audit_one(self->audit, &of->kernel) == AUTOTUNE_OK)
+static void audit_guest(op_timer *self, guest *of) {
+    char name[PROBLEM_NAME_SIZE + KERNEL_NAME_SIZE];
+    snprintf(name, sizeof name, "%s %s", of->problem_name, of->name);
+    self->first_steps = self->first_steps ? self->first_steps : json_object();
+    if (!json_object_get(self->first_steps, name))
+        json_object_set_new(self->first_steps, name, json_integer((json_int_t)self->steps));
+    if ((size_t)json_integer_at(self->first_steps, name) == self->steps || !of->kernel.variant ||
+        audit_one(self->audit, &of->kernel) == AUTOTUNE_OK)
         return;
     LOG_WARNING("a kernel is passed over: %s", autotune_last_error());
     kernel_close(&of->kernel);
@@ -73,15 +79,13 @@ static autotune_status invite(visit *self, const op_wish *wish, bool may_add, si
             found = calloc(1, sizeof *found);
             if (!found)
                 return OUT_OF_MEMORY("a kernel");
-            *found = (guest){self->timer->guests, *problem, .first_step = self->timer->steps};
+            *found = (guest){self->timer->guests, *problem};
             snprintf(found->name, sizeof found->name, "%s", wish->kernel);
             memcpy(found->problem_name, name, strlen(name) + 1);
             self->timer->guests = found;
             ++*added;
         }
-        if (found && found->first_step < self->timer->steps)
-            audit_guest(self->timer, found);
-        self->kernels[n] = found ? &found->kernel : NULL;
+        self->guests[n] = found;
     }
     return AUTOTUNE_OK;
 }
@@ -112,6 +116,11 @@ static autotune_status time_step(visit *self, autotune_trainer *trainer,
     /* A GPU's libraries load a kernel's code at its first launch. */
     int steps = self->has_opened && trainer->engine.backend->is_accelerator ? 2 : 1;
     autotune_status status = AUTOTUNE_OK;
+    for (size_t n = 0; n < count; n++) {
+        if (self->guests[n])
+            audit_guest(self->timer, self->guests[n]);
+        self->kernels[n] = self->guests[n] ? &self->guests[n]->kernel : NULL;
+    }
     self->step->watch = (launch_watch){self->kernels, self->ms};
     while (steps-- && status == AUTOTUNE_OK) {
         memset(self->ms, 0, count * sizeof *self->ms);
@@ -119,7 +128,7 @@ static autotune_status time_step(visit *self, autotune_trainer *trainer,
     }
     self->step->watch = (launch_watch){0};
     for (size_t n = 0; n < count; n++)
-        if (self->kernels[n])
+        if (self->wishes[n] && self->kernels[n])
             self->wishes[n]->ms += self->kernels[n]->variant ? self->ms[n] : INFINITY;
     return status;
 }
@@ -129,25 +138,37 @@ autotune_status op_timer_step(op_timer *self, autotune_trainer *trainer,
                               size_t count) {
     executor *step = &trainer->steps[0].executor;
     size_t launches = step->code.instruction_count;
-    visit one = {self, step, calloc(launches, sizeof(op_wish *)),
-                 calloc(launches, sizeof(kernel *)), calloc(launches, sizeof(double))};
-    autotune_status status = one.wishes && one.kernels && one.ms
+    if (trainer->room != SIZE_MAX) /* earlier rounds' kernels would add up, past a memory limit */
+        op_timer_dismiss(self);
+    visit one = {self,
+                 step,
+                 calloc(launches, sizeof(op_wish *)),
+                 calloc(launches, sizeof(guest *)),
+                 calloc(launches, sizeof(kernel *)),
+                 calloc(launches, sizeof(double))};
+    autotune_status status = one.wishes && one.guests && one.kernels && one.ms
                                  ? invite_all(&one, seconds, wishes, count)
                                  : OUT_OF_MEMORY("the ops' times");
     if (status == AUTOTUNE_OK)
         status = time_step(&one, trainer, batch);
     self->steps++;
     free((void *)one.wishes);
+    free((void *)one.guests);
     free((void *)one.kernels);
     free(one.ms);
     return status;
 }
 
-void op_timer_close(op_timer *self) {
+void op_timer_dismiss(op_timer *self) {
     while (self->guests) {
         guest *newest = self->guests;
         self->guests = newest->older;
         kernel_close(&newest->kernel);
         free(newest);
     }
+}
+
+void op_timer_close(op_timer *self) {
+    op_timer_dismiss(self);
+    json_decref(self->first_steps);
 }

@@ -8,6 +8,7 @@
 typedef struct op_timer {
     audit *audit;
     struct guest *guests; /* kernels stay open, so that none is timed while it sets itself up */
+    json_t *first_steps;  /* in which each kernel was asked for, by its name and its problem's */
     size_t steps;
 } op_timer;
 
@@ -22,6 +23,8 @@ typedef struct op_wish {
 autotune_status op_timer_step(op_timer *self, autotune_trainer *trainer,
                               const autotune_batch *batch, double seconds, op_wish *wishes,
                               size_t count);
+/* Closes the kernels, which is all that a new configuration needs. */
+void op_timer_dismiss(op_timer *self);
 void op_timer_close(op_timer *self);
 
 #endif

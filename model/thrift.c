@@ -31,34 +31,38 @@ static size_t halved(size_t samples) {
     return samples > 1 ? divide_up(samples, 2) : 0;
 }
 
-static autotune_status plan_baseline(const autotune_trainer *trainer, size_t samples, size_t chunk,
+static autotune_status plan_baseline(const autotune_trainer *trainer, recipe how,
                                      size_t *activations) {
     program step;
-    recipe how = {&precisions[PRECISION_FP32], .micro_batch = samples, .loss_chunk = chunk};
     autotune_status status = trainer_compile_pass(trainer, how, &step);
     *activations = step.arena_size;
     program_free(&step);
     return status;
 }
 
-/* The largest passes that fit, or else those that come nearest. */
+/* The largest passes that fit, or else those that come nearest when they recompute. */
 static autotune_status fit_baseline(thrift *self, const autotune_trainer *trainer, uint64_t limit) {
     double room = trainers_share * (double)limit - (double)trainer->homes_size;
     size_t least = SIZE_MAX;
     for (size_t samples = trainer->largest_pass; samples;
          samples = self->has_micro_batches ? halved(samples) : 0) {
         for (size_t i = 0; i < COUNT_OF(chunks); i++) {
+            recipe how = {&precisions[PRECISION_FP32], .micro_batch = samples,
+                          .loss_chunk = chunks[i]};
             size_t activations = 0;
             if (i && !can_chunk_loss(trainer->graph, samples, chunks[i]))
                 continue;
-            TRY(plan_baseline(trainer, samples, chunks[i], &activations));
+            TRY(plan_baseline(trainer, how, &activations));
             self->could_pay |= activations > CACHES;
-            if (activations < least) {
+            how.recomputes = limit && (double)activations > room;
+            if (how.recomputes)
+                TRY(plan_baseline(trainer, how, &activations));
+            if (activations < least || !how.recomputes) {
                 least = activations;
                 self->micro_batch = samples;
                 self->loss_chunk = chunks[i];
             }
-            if (!limit || (double)activations <= room)
+            if (!how.recomputes)
                 return AUTOTUNE_OK;
         }
     }
@@ -118,6 +122,15 @@ const char *thrift_shortlist(const thrift *self, const char *knob) {
     if (strcmp(knob, MICRO_BATCH) == 0)
         return self->micro_batches;
     return strcmp(knob, LOSS_CHUNK) == 0 ? self->loss_chunks : NULL;
+}
+
+void thrift_require_first(const thrift *self, char *condition, size_t size) {
+    if (self->has_micro_batches)
+        text_append(condition, size, " and " MICRO_BATCH " == %zu", self->micro_batch);
+    if (self->has_chunks && self->loss_chunk)
+        text_append(condition, size, " and " LOSS_CHUNK " == %zu", self->loss_chunk);
+    else if (self->has_chunks)
+        text_append(condition, size, " and " LOSS_CHUNK " == '" WHOLE "'");
 }
 
 static size_t size_at(const autotune_config *config, const char *knob) {

@@ -18,6 +18,9 @@ autotune_status thrift_declare(thrift *self, autotune_trainer *trainer, uint64_t
 /* As a workload's `shortlist`: NULL for another knob. */
 const char *thrift_shortlist(const thrift *self, const char *knob);
 
+/* Adds to a condition that the passes are the baseline's, and so have its shapes. */
+void thrift_require_first(const thrift *self, char *condition, size_t size);
+
 void thrift_apply(const thrift *self, const autotune_config *config, recipe *how);
 
 #endif

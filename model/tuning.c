@@ -26,7 +26,7 @@ typedef struct tuning {
 
 static int apply(void *user, const autotune_config *config) {
     tuning *self = user;
-    op_timer_close(&self->timer);
+    op_timer_dismiss(&self->timer);
     self->trainer->steps[0].executor.logits_type = 0;
     return (int)knobs_apply(&self->knobs, config, self->trainer);
 }

@@ -62,7 +62,7 @@ static autotune_status survey_others(const survey *self) {
         {KERNEL_COLUMN_SUM, type, type, .flags = 0},
         {KERNEL_CROSS_ENTROPY, type, type, .flags = 0},
         {KERNEL_CROSS_ENTROPY, type, type, .flags = WITH_GRADIENT | scaled},
-        {KERNEL_CROSS_ENTROPY, type, type, .flags = WITH_GRADIENT | scaled, .layer.all_rows = 9000},
+        {KERNEL_CROSS_ENTROPY, type, type, .flags = WITH_GRADIENT | scaled, .all_rows = 9000},
         {KERNEL_CROSS_ENTROPY_BACKWARD, type, type, .flags = scaled},
         {KERNEL_SUM_SQUARES, f32, f32, .flags = scaled},
     };

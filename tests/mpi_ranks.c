@@ -46,6 +46,10 @@ static const char *last_reason(const char *a) {
     return json_text_at(trial_with(trials, "a", a), "reason");
 }
 
+Test(ranks, all_search_the_parts_in_the_same_rounds) {
+    expect_all_say(2, "parts=1", "a=5 {");
+}
+
 Test(ranks, the_slowest_rank_counts_and_one_ranks_rejection_is_everyones) {
     for (size_t ranks = 2; ranks <= 4; ranks += 2) {
         expect_all_say(ranks, "first=1 rank=1 fault=slow at=5", "a=4 {\"id\": ");

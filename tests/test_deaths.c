@@ -60,6 +60,13 @@ static const char *line_for(const char *start, size_t death) {
     return keep_memory(line);
 }
 
+Test(deaths, one_among_the_parts_costs_one_restart_and_no_trial) {
+    const char *out = run(UNDER_RUN VICTIM "parts=1 in_parts=abort", 0).out;
+    EXPECT_CONTAINS(out, "a=5 {");
+    EXPECT_CONTAINS(out, "\"rejected_trials\": 0");
+    cr_expect_eq(starts(), 2);
+}
+
 Test(deaths, under_a_supervisor_each_costs_one_restart) {
     for (size_t i = 0; i < COUNT_OF(deaths); i++) {
         const char *out =

@@ -16,7 +16,7 @@ static struct {
     int (*toy_apply)(void *user, const autotune_config *config);
     int size; /* in the parts' names */
     char applied[PARTS][VALUE_SIZE];
-    double noise, drift, speed;
+    double noise, drift, speed, most_offered;
     int rounds, fails_in, first_deep;
     bool is_spoiled;
 } rig;
@@ -74,7 +74,7 @@ static int spoil(toy *self) {
 }
 
 static int time_parts(void *user, const autotune_config *config, double seconds, double *ms) {
-    (void)seconds;
+    rig.most_offered = fmax(rig.most_offered, seconds);
     char name[NAME_SIZE];
     ((toy *)user)->state.weights[0] += 1; /* which must be undone */
     fake_clock_spend(begin_step());
@@ -146,15 +146,15 @@ Test(parts, noise_and_a_drifting_machine_cost_little) {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         toy *t = start(128);
         t->noise.state = seed;
-        t->options.db = "/";
+        t->work.signature = (char[]){(char)('a' + seed), 0};
         t->options.total_budget_seconds = 1e9;
         rig.noise = 0.05;
         rig.drift = 0.08;
-        toy_search(t);
-        cr_expect_lt(regret(), 1.06, "seed %d", (int)seed);
+        cr_expect_str_eq(json_text_at(toy_search(t), "source"), "search");
+        cr_expect_lt(regret(), 1.03, "seed %d", (int)seed);
         sum += regret();
     }
-    cr_expect_lt(sum / SEEDS, 1.025, "%g, where the usual values lose 1.27", sum / SEEDS);
+    cr_expect_lt(sum / SEEDS, 1.01, "%g, where the usual values lose 1.27", sum / SEEDS);
 }
 
 Test(parts, a_search_of_similar_shapes_tells_where_to_start) {
@@ -201,22 +201,45 @@ Test(parts, a_wrong_choice_is_caught_in_the_whole_step) {
 }
 
 static double cost_with_a_clash(toy *self) {
-    return cost_ms(self) + (strcmp(rig.applied[1], "lib") == 0 ? 15 : 0);
+    return cost_ms(self) + (strcmp(rig.applied[1], "lib") == 0 ? 13 : 0);
 }
 
 Test(parts, the_whole_step_has_the_last_word) {
-    toy *t = start(128);
-    t->cost_ms = cost_with_a_clash;
-    toy_search(t);
-    cr_expect_eq(t->a, 1);
-    cr_expect_str_eq(rig.applied[1], "usual");
+    for (int budget = 10; budget <= 60; budget += 50) {
+        toy *t = start(128 + budget);
+        t->cost_ms = cost_with_a_clash;
+        t->options.budget_seconds = budget;
+        toy_search(t);
+        cr_expect(t->a == 1 && rig.rounds > 8);
+        cr_expect_str_eq(rig.applied[1], "usual", "in %d s", budget);
+    }
 }
 
 Test(parts, a_round_that_fails_costs_only_the_rounds_after_it) {
     toy *t = start(128);
     rig.fails_in = 1;
-    cr_expect_str_eq(json_text_at(toy_search(t), "verdict"), "winner");
+    cr_expect(json_is_false(json_object_get(toy_search(t), "complete")));
     cr_expect(rig.rounds == 1 && t->a == 1);
+}
+
+static double cost_with_a_late_gain(toy *self) {
+    return cost_ms(self) + (self->b == 1 ? 0 : 20);
+}
+
+Test(parts, a_later_leader_gets_what_was_found) {
+    toy *t = start(128);
+    autotune_space_add(t->space, "b", "0,2,1");
+    t->cost_ms = cost_with_a_late_gain;
+    t->options.strategy = "exhaustive";
+    toy_search(t);
+    cr_expect(t->b == 1 && regret() == 1 && rig.rounds <= 48);
+}
+
+Test(parts, compiling_is_offered_less_than_the_time_out) {
+    toy *t = start(128);
+    t->options.trial_timeout_seconds = 4;
+    toy_search(t);
+    cr_expect(rig.most_offered > 0 && rig.most_offered <= 2);
 }
 
 Test(parts, a_short_budget_goes_to_the_proof_first) {

@@ -145,6 +145,14 @@ Test(thrift, micro_batches_are_not_offered_across_batch_norm_or_dropout) {
     }
 }
 
+Test(thrift, the_result_names_no_kernel_for_a_shape_that_the_step_lacks) {
+    const char *op = "matmul_f32_600x512x32_bt_bias";
+    setenv("AUTOTUNE_PIN", "compile=max-autotune", 1);
+    cr_expect(json_object_get(config_under(create(NULL), batch_of(BATCH, 0), 0), op));
+    setenv("AUTOTUNE_PIN", "compile=max-autotune,micro_batch=2", 1);
+    cr_expect_null(json_object_get(config_under(create(NULL), batch_of(BATCH, 0), 0), op));
+}
+
 Test(thrift, under_a_limit_the_baseline_itself_is_cut_to_fit) {
     autotune_trainer *whole = create(NULL);
     EXPECT_OK(trainer_configure(whole, plainest, NULL));

@@ -99,6 +99,7 @@ autotune_status session_inherit(session *self, const json_t *rows, kinship from)
     lender earlier = {&self->cache, self->entry, &planned->source, session_voice(self)};
     TRY(deaths_add_trials(&self->watch, planned));
     TRY(warm_start_resume(&earlier, &planned->book, rows, from));
+    planned->refining.is_barred = json_object_size(self->watch.deaths) > 0;
     planned->proposes = !deaths_are_too_many(&self->watch);
     return warm_start_add_priors(&earlier, self->resumed);
 }

@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-#include <math.h>
-
 static const json_t *findings_of(const json_t *trial) {
     return json_object_get(json_object_get(trial, "profile"), "parts");
 }
@@ -53,16 +51,16 @@ static json_t *switches_of(const json_t *trial) {
 }
 
 /* The first trial of those switches is the one whose parts were then searched. */
-static double time_of_switches(const json_t *trials, const json_t *switches) {
+static const json_t *trial_of_switches(const json_t *trials, const json_t *switches) {
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
         if (is_timed(trial) && has_values(json_object_get(trial, "config"), switches))
-            return json_number_at(trial, "step_ms");
+            return trial;
     }
-    return NAN;
+    return NULL;
 }
 
-/* A search turns each switch to its last value first. */
+/* A search's first candidate has each switch at its last value, and the details as they were. */
 static bool are_all_on(const json_t *entry, const json_t *switches) {
     const json_t *knobs = json_object_get(json_object_get(entry, "space"), "knobs");
     for (size_t k = 0; k < json_array_size(knobs); k++) {
@@ -97,12 +95,14 @@ autotune_status explain_parts_gain(json_t *entry, const json_t *trials) {
         choices = add_choice(choices, json_text_at(each, "knob"), json_text_at(each, "to"),
                              json_number_at(each, "speedup"));
     }
+    const json_t *plain = trial_of_switches(trials, switches);
+    bool is_all_on = json_integer_at(plain, "number") == 2 && are_all_on(entry, switches);
     bool is_same = has_values(json_object_get(entry, "config"), switches);
-    double speedup = is_same ? by_parts : time_of_switches(trials, switches) / best_ms;
+    double speedup = is_same ? by_parts : json_number_at(plain, "step_ms") / best_ms;
     if (!is_same)
         choices = add_choice(choices, "(other switches)", "-", speedup / by_parts);
-    json_t *gain = json_pack("{sb so so so}", "all_on", are_all_on(entry, switches), "switches",
-                             switches, "speedup", json_from_number(speedup), "choices", choices);
+    json_t *gain = json_pack("{sb so so so}", "all_on", is_all_on, "switches", switches, "speedup",
+                             json_from_number(speedup), "choices", choices);
     return json_object_set_new(entry, "over_switches", gain) == 0
                ? AUTOTUNE_OK
                : OUT_OF_MEMORY("the parts' gain");

@@ -135,6 +135,18 @@ static int step(void *user) {
     return has_fault("fail");
 }
 
+/* The ranks disagree on its one part's times. */
+static int time_parts(void *user, const autotune_config *config, double seconds, double *ms) {
+    (void)user;
+    (void)config;
+    (void)seconds;
+    strike(text_of("in_parts"));
+    all_reduce();
+    fake_clock_spend(10 - a);
+    ms[0] = 1 + 0.1 * rank * (double)(suspect_steps++ % 3);
+    return 0;
+}
+
 static void buffers(void *user, autotune_buffers *list) {
     (void)user;
     autotune_buffers_add(list, "weights", has_fault("null") ? NULL : weights, WIDTH, AUTOTUNE_F32,
@@ -172,6 +184,11 @@ static autotune_status tune(long number, const autotune_comm *comm) {
         autotune_space_add(space, "b", "0,1,2,3,4,5,6,7,8,9");
     autotune_workload work = {sizeof work, signature, space,   NULL,
                               apply,       step,      buffers, .comm = comm};
+    if (number_of("parts")) {
+        autotune_space_add(space, "part", "x,y,z");
+        autotune_space_part(space, "part");
+        work.time_parts = time_parts;
+    }
     autotune_options options = {sizeof options, .db = *text_of("shift") ? cache : NULL,
                                 .progress = progress, .strategy = "exhaustive"};
     autotune_result *result = NULL;

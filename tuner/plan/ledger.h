@@ -46,6 +46,7 @@ typedef struct trial {
     json_t *profile; /* of one warm step, from a timer that has one; or NULL */
     json_t *parts;   /* what the search of its parts found; or NULL */
     size_t heir;     /* the same trial with the parts that were found best; or 0 */
+    bool is_refined; /* its parts have had their turn, or came from one */
     double started_s;
     size_t peak_bytes; /* 0 until measured */
     bool unsaved;

@@ -19,38 +19,62 @@ static void end_search(refinement *self) {
 
 void refinement_close(refinement *self) {
     end_search(self);
-    json_decref(self->searched);
+    json_decref(self->found);
     *self = (refinement){0};
 }
 
-/* A value that ended a process cannot be told from the others of its round, and would be met again.
- */
-static bool has_had_deaths(const ledger *book) {
-    return ledger_count(book, TRIAL_CRASHED) + ledger_count(book, TRIAL_TIMEOUT) +
-               ledger_count(book, TRIAL_POSTPONED) + ledger_count(book, TRIAL_SKIPPED) >
-           0;
+/* Whether some part has not had its turn; and whether one has another value than that found. */
+static bool has_parts(const refinement *self, const autotune_space *space, const json_t *config,
+                      bool *are_new) {
+    bool differs = false;
+    *are_new = false;
+    for (const knob *at = space->knobs; at < space->knobs + space->knob_count; at++) {
+        const json_t *own = at->set_aside ? json_object_get(config, at->name) : NULL;
+        *are_new |= own && !json_object_get(self->found, at->name);
+        differs |= own && !json_equal(own, json_object_get(self->found, at->name));
+    }
+    return differs;
 }
 
 bool refinement_is_due(const refinement *self, const proposals *source, const ledger *book,
                        size_t index) {
-    const autotune_space *space = source->space;
-    for (const knob *at = space->knobs; at < space->knobs + space->knob_count; at++)
-        if (at->set_aside && json_object_get(book->trials[index].config, at->name) &&
-            !json_object_get(self->searched, at->name))
-            return !has_had_deaths(book);
-    return false;
+    const trial *of = &book->trials[index];
+    return !self->is_barred && !of->is_refined &&
+           has_parts(self, source->space, of->config, &(bool){false});
+}
+
+/* A trial with the values that were found. Takes over `findings`, which may be NULL. */
+static autotune_status add_heir(const refinement *self, proposals *source, ledger *book,
+                                size_t index, json_t *findings) {
+    trial *heir = NULL;
+    json_t *config = json_shallow_copy(book->trials[index].config);
+    autotune_status status = json_object_update_existing(config, self->found) == 0
+                                 ? proposals_add(source, book, config, &heir)
+                                 : OUT_OF_MEMORY("a configuration");
+    json_decref(config);
+    if (heir)
+        book->trials[index].heir = book->trial_count - 1;
+    trial *bearer = heir ? heir : &book->trials[index];
+    bearer->is_refined = bearer->unsaved = true;
+    if (findings) {
+        json_decref(bearer->parts);
+        bearer->parts = findings;
+    }
+    return status;
 }
 
 static double step_seconds(const ledger *book, size_t index) {
     return 1e-3 * estimate_step_ms(book, index) + book->step_overhead;
 }
 
-autotune_status refinement_begin(refinement *self, const proposals *source, const ledger *book,
-                                 size_t index, refining_terms given) {
-    json_t *config = book->trials[index].config;
-    self->searched = self->searched ? self->searched : json_object();
-    if (json_object_update(self->searched, config) != 0)
-        return OUT_OF_MEMORY("the parts' search");
+autotune_status refinement_begin(refinement *self, proposals *source, ledger *book, size_t index,
+                                 refining_terms given) {
+    const json_t *config = book->trials[index].config;
+    bool are_new = false;
+    book->trials[index].is_refined = true;
+    has_parts(self, source->space, config, &are_new);
+    if (!are_new)
+        return add_heir(self, source, book, index, NULL);
     if (given.seconds < estimate_block_seconds(book, index, FEWEST_ROUNDS)) {
         self->was_hurried = true;
         return AUTOTUNE_OK;
@@ -64,21 +88,17 @@ autotune_status refinement_begin(refinement *self, const proposals *source, cons
     return part_search_open(&self->search, source->space, config, source->winners);
 }
 
-static autotune_status add_heir(refinement *self, proposals *source, ledger *book) {
+static autotune_status conclude(refinement *self, proposals *source, ledger *book) {
+    const part_model *model = &self->search.model;
     json_t *findings = NULL;
-    trial *heir = NULL;
     TRY(part_search_conclude(&self->search, &findings));
-    json_t *config = point_to_json(source->space, self->search.point);
-    autotune_status status =
-        config ? proposals_add(source, book, config, &heir) : OUT_OF_MEMORY("a configuration");
-    json_decref(config);
-    if (heir)
-        book->trials[self->trial].heir = book->trial_count - 1;
-    trial *bearer = heir ? heir : &book->trials[self->trial];
-    json_decref(bearer->parts);
-    bearer->parts = findings;
-    bearer->unsaved = true;
-    return status;
+    self->found = self->found ? self->found : json_object();
+    for (const part *of = model->parts; of < model->parts + model->count; of++) {
+        const knob *at = &source->space->knobs[of->knob];
+        self->found =
+            json_put(self->found, at->name, json_string(at->values[self->search.point[of->knob]]));
+    }
+    return add_heir(self, source, book, self->trial, findings);
 }
 
 autotune_status refinement_go_on(refinement *self, proposals *source, ledger *book,
@@ -92,7 +112,7 @@ autotune_status refinement_go_on(refinement *self, proposals *source, ledger *bo
     *found = *found && !self->has_failed && rounds < self->most_rounds &&
              given.now + step <= self->ends_at && trial_is_sound(&book->trials[self->trial]);
     if (!*found) {
-        autotune_status status = add_heir(self, source, book);
+        autotune_status status = conclude(self, source, book);
         ledger_begin_era(book, book->is_traced);
         end_search(self);
         return status;
@@ -106,6 +126,7 @@ autotune_status refinement_go_on(refinement *self, proposals *source, ledger *bo
 
 void refinement_tell(refinement *self, const order_outcome *result) {
     self->has_failed = result->status != TRIAL_OK;
+    self->was_hurried |= self->has_failed;
     if (!self->has_failed)
         part_search_tell(&self->search, result->parts_ms);
 }

@@ -9,9 +9,12 @@
 
 /* Start from {0}. */
 typedef struct refinement {
-    json_t *searched; /* the parts that have had their turn, by name */
+    /* Set by the caller after a death: a value that ends a process cannot be told from the others
+     * of its round, and would be met again. */
+    bool is_barred;
+    json_t *found; /* the best value of each part that has had its turn */
     bool is_open, has_failed;
-    bool was_hurried; /* any, or skipped, for want of time */
+    bool was_hurried; /* any, or skipped, for want of time; or failed */
     /* Of the one that is open. */
     part_search search;
     size_t trial;
@@ -22,7 +25,7 @@ typedef struct refinement {
 
 void refinement_close(refinement *self);
 
-/* Whether a trial has parts that have not had their turn. */
+/* Whether a trial has parts that have not had their turn, or lacks what that found. */
 bool refinement_is_due(const refinement *self, const proposals *source, const ledger *book,
                        size_t index);
 
@@ -31,9 +34,10 @@ typedef struct refining_terms {
     bool is_live;
 } refining_terms;
 
-/* Gives a trial's parts their turn, which opens nothing if there is too little time. */
-autotune_status refinement_begin(refinement *self, const proposals *source, const ledger *book,
-                                 size_t index, refining_terms given);
+/* Gives a trial's parts their turn, which opens nothing if they have had it, or there is too little
+ * time. */
+autotune_status refinement_begin(refinement *self, proposals *source, ledger *book, size_t index,
+                                 refining_terms given);
 
 /* Orders a round; or else ends the open one, and adds the heir to the ledger. */
 autotune_status refinement_go_on(refinement *self, proposals *source, ledger *book,

@@ -3,7 +3,7 @@
 #include <math.h>
 
 static const double spell_noise = 0.15;
-static const double grace_of_parts = 0.5;
+static const double grace_of_parts = 5; /* times the noise, before its first block */
 
 static bool is_in_the_running(const trial *of) {
     return trial_is_sound(of) && of->estimate.is_known && !of->is_tied;
@@ -25,23 +25,24 @@ bool standing_is_clear(const trial *of) {
 
 /* Many samples of its parts speak for a trial that was refined, so it takes more than a few blocks
  * of whole steps to put it behind. */
-static bool is_clearly_ahead(const trial *one, const trial *other) {
+static bool is_clearly_ahead(const ledger *book, const trial *one, const trial *other) {
     double doubt = hypot(one->estimate.doubt, other->estimate.doubt);
-    double grace = other->parts ? grace_of_parts / (double)(other->estimate.samples + 1) : 0;
+    double grace =
+        other->parts ? grace_of_parts * book->noise / (double)(other->estimate.samples + 1) : 0;
     return one->estimate.cost + 2 * doubt + grace < other->estimate.cost;
 }
 
 /* Among many near ties, one looks best by luck. What was proposed earlier was likelier to win. */
-static bool unseats(const trial *later, const trial *leader) {
+static bool unseats(const ledger *book, const trial *later, const trial *leader) {
     return !leader->estimate.samples || !standing_is_promising(leader) ||
-           is_clearly_ahead(later, leader);
+           is_clearly_ahead(book, later, leader);
 }
 
 static size_t successor(const ledger *book, size_t index, bool must_be_confirmed) {
     const trial *of = &book->trials[index];
     const trial *heir = &book->trials[of->heir];
     bool succeeds = of->heir && is_in_the_running(heir) &&
-                    (heir->is_confirmed || !must_be_confirmed) && !is_clearly_ahead(of, heir);
+                    (heir->is_confirmed || !must_be_confirmed) && !is_clearly_ahead(book, of, heir);
     return succeeds ? of->heir : index;
 }
 
@@ -58,7 +59,7 @@ static size_t find_best(const ledger *book, bool must_be_confirmed) {
             score = fmin(score, 0) - SMALLEST_GAIN - 1e-9;
         if (is_in_the_running(each) && (each->is_confirmed || !must_be_confirmed) &&
             score < to_beat &&
-            (best == NONE || best == BASELINE || unseats(each, &book->trials[best]))) {
+            (best == NONE || best == BASELINE || unseats(book, each, &book->trials[best]))) {
             best = successor(book, i, must_be_confirmed);
             to_beat = score;
         }

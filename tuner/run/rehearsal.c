@@ -1,5 +1,7 @@
 #include "tuner/run/rehearsal.h"
 
+#include "base/log.h"
+
 static autotune_status run_steps(runner *run, const order *given) {
     ledger *book = run->book;
     if (!given->continues)
@@ -13,9 +15,19 @@ static autotune_status run_steps(runner *run, const order *given) {
 static autotune_status time_parts(runner *run, const order *given, order_outcome *result) {
     if (!given->continues)
         TRY(runner_start(run, (start){run->book->trials[given->trial].config, NONE}));
-    guard_begin_check(&run->guard, given->config);
+    /* A death here is no trial's, though the round may have just the values of one. */
+    json_t *suspect =
+        json_put(json_shallow_copy(given->config), "(the parts)", json_string("timed"));
+    if (!suspect)
+        return OUT_OF_MEMORY("a configuration");
+    guard_blame(&run->guard, suspect);
+    guard_begin_check(&run->guard, suspect);
     autotune_status status = runner_time_parts(run, given->config, given->seconds);
     guard_end_check(&run->guard);
+    json_decref(suspect);
+    if (status == AUTOTUNE_ERROR_WORKLOAD && team_is_leader(run->ranks))
+        LOG_WARNING("%s: the search of its parts ends early: %s", run->work.signature,
+                    autotune_last_error());
     result->parts_ms = run->parts_ms;
     return status;
 }

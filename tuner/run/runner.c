@@ -312,7 +312,7 @@ autotune_status runner_time_parts(runner *self, const json_t *config, double sec
     json_decref(self->applied);
     self->applied = json_incref((json_t *)config);
     self->limited_seconds = 0;
-    guard_blame(&self->guard, config);
+    seconds = self->timeout_seconds > 0 ? fmin(seconds, self->timeout_seconds / 2) : seconds;
     double began = begin_limited(self);
     int code = self->work.time_parts(self->work.user, &(autotune_config){config, self->space},
                                      seconds, self->parts_ms);

@@ -139,7 +139,7 @@ class _SavedGradient:
 
 
 class Snapshot:
-    """The tensors whose ids are in `elsewhere` are saved by the caller. Those in `changing` are
+    """The tensors whose ids are in `elsewhere` are saved by the caller. Values in `changing` are
     copied in memory however large they are. One without `spills` cannot be restored."""
 
     def __init__(
@@ -150,19 +150,20 @@ class Snapshot:
         spills: Spills | None,
         *,
         saves_gradients: bool,
+        saves_large: bool = True,
     ) -> None:
         self._containers = [(place, _members(place.value)) for place in reach.containers]
         self._variables = [(place, place.value.read()) for place in reach.variables]
         self._rewinders: list[Callable[[], object] | None] = [
             rewinder(place.value) for place in reach.generators
         ]
-        small = _small_ones(reach, elsewhere)
+        in_memory = _small_ones(reach, elsewhere).union(changing)
         self._arrays = []
         self._saved: list[_SavedTensor | _SavedLarge] = []
         for place in (each for each in reach.arrays if each.value.flags.writeable):
-            if place.is_declared or id(place.value) in small or place.value.dtype.hasobject:
+            if place.is_declared or id(place.value) in in_memory or place.value.dtype.hasobject:
                 self._arrays.append((place, place.value.copy()))
-            else:
+            elif saves_large:
                 self._saved.append(_SavedLarge(place, None, spills))
         self._gradients = []
         for place in reach.tensors:
@@ -175,9 +176,9 @@ class Snapshot:
             is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
             if id(tensor) in elsewhere or (shard is None and is_frozen):  # as quantized weights are
                 continue
-            if shard is None or place.is_declared or id(tensor) in small or id(tensor) in changing:
+            if shard is None or place.is_declared or id(tensor) in in_memory:
                 self._saved.append(_SavedTensor(place, shard))
-            else:
+            elif saves_large:
                 self._saved.append(_SavedLarge(place, shard, spills))
 
     def _changes(self) -> Iterator[tuple[Place, Callable[[], object]]]:

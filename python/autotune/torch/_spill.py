@@ -25,12 +25,12 @@ def _pieces(value: Any) -> Iterator[Any]:
 
 
 def _on_host(piece: Any) -> tuple[Any, memoryview]:
-    """A dense copy, and its bytes."""
+    """It or a dense copy, and its bytes."""
     if isinstance(piece, Tensor):
-        dense = piece.new_empty(piece.shape, device="cpu").copy_(piece)
+        dense = piece.resolve_conj().resolve_neg().cpu().contiguous()
         address = dense.data_ptr()
     else:
-        dense = piece.copy("C")
+        dense = piece if piece.flags.c_contiguous else piece.copy("C")
         address = dense.ctypes.data
     return dense, memoryview((ctypes.c_char * dense.nbytes).from_address(address))
 

@@ -142,14 +142,16 @@ class Findings:
 
     def __init__(self) -> None:
         self.names: list[str] = []
-        self.tensors: dict[int, Tensor] = {}
+        self.values: dict[int, Any] = {}
         self.changes_batch = False
 
     def note(self, changed: Iterable[Place]) -> None:
         untold = [place for place in changed if not place.is_declared]
         self.changes_batch |= any(place.root().key == BATCH for place in untold)
         untold = [place for place in untold if place.root().key != BATCH]
-        self.tensors.update((id(p.value), p.value) for p in untold if isinstance(p.value, Tensor))
+        self.values.update(
+            (id(p.value), p.value) for p in untold if hasattr(type(p.value), "nbytes")
+        )
         names = dict.fromkeys(place.short_name() for place in untold)
         if new := [name for name in names if name not in self.names]:
             self.names += new
@@ -222,11 +224,18 @@ class State:
         if self._batch is None:
             changing = of_batch if self._findings.changes_batch else ()
             self._batch = Snapshot(batch, (), changing, {}, saves_gradients=False)
-        changing = set(self._findings.tensors)
+        changing = set(self._findings.values)
         reached = {id(place.value) for place in (*reach.tensors, *reach.arrays)}
         self._spills = {key: each for key, each in self._spills.items() if key in reached}
+        # Later ones are taken within timed steps, and by then what changes has been found.
+        is_first = not self._moments
         moment.snapshot = Snapshot(
-            reach, listed | of_batch, changing, self._spills, saves_gradients=True
+            reach,
+            listed | of_batch,
+            changing,
+            self._spills,
+            saves_gradients=True,
+            saves_large=is_first,
         )
 
     def _renew_batch(self) -> None:
