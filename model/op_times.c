@@ -14,7 +14,7 @@ typedef struct guest {
     kernel_problem problem;
     char name[KERNEL_NAME_SIZE];
     char problem_name[PROBLEM_NAME_SIZE];
-    kernel kernel; /* not open if it declined, or is wrong */
+    kernel kernel; /* not open if it declined */
     bool is_settled;
 } guest;
 
@@ -22,7 +22,6 @@ typedef struct visit {
     op_timer *timer;
     executor *step;
     op_wish **wishes; /* for each launch, or NULL */
-    guest **guests;   /* the same */
     const kernel **kernels;
     double *ms;
     bool has_opened;
@@ -52,21 +51,6 @@ static autotune_status settle_guests(visit *self) {
     return status;
 }
 
-/* One that is asked for again may well win, and a wrong winner would take the other ops' gains with
- * it. */
-static void audit_guest(op_timer *self, guest *of) {
-    char name[PROBLEM_NAME_SIZE + KERNEL_NAME_SIZE];
-    snprintf(name, sizeof name, "%s %s", of->problem_name, of->name);
-    self->first_steps = self->first_steps ? self->first_steps : json_object();
-    if (!json_object_get(self->first_steps, name))
-        json_object_set_new(self->first_steps, name, json_integer((json_int_t)self->steps));
-    if ((size_t)json_integer_at(self->first_steps, name) == self->steps || !of->kernel.variant ||
-        audit_one(self->audit, &of->kernel) == AUTOTUNE_OK)
-        return;
-    LOG_WARNING("a kernel is passed over: %s", autotune_last_error());
-    kernel_close(&of->kernel);
-}
-
 /* Finds the guests for a wish's launches, or if `may_add`, adds them unopened. */
 static autotune_status invite(visit *self, const op_wish *wish, bool may_add, size_t *added) {
     for (size_t n = 0; n < self->step->code.instruction_count; n++) {
@@ -85,7 +69,7 @@ static autotune_status invite(visit *self, const op_wish *wish, bool may_add, si
             self->timer->guests = found;
             ++*added;
         }
-        self->guests[n] = found;
+        self->kernels[n] = found ? &found->kernel : NULL;
     }
     return AUTOTUNE_OK;
 }
@@ -116,11 +100,6 @@ static autotune_status time_step(visit *self, autotune_trainer *trainer,
     /* A GPU's libraries load a kernel's code at its first launch. */
     int steps = self->has_opened && trainer->engine.backend->is_accelerator ? 2 : 1;
     autotune_status status = AUTOTUNE_OK;
-    for (size_t n = 0; n < count; n++) {
-        if (self->guests[n])
-            audit_guest(self->timer, self->guests[n]);
-        self->kernels[n] = self->guests[n] ? &self->guests[n]->kernel : NULL;
-    }
     self->step->watch = (launch_watch){self->kernels, self->ms};
     while (steps-- && status == AUTOTUNE_OK) {
         memset(self->ms, 0, count * sizeof *self->ms);
@@ -133,6 +112,24 @@ static autotune_status time_step(visit *self, autotune_trainer *trainer,
     return status;
 }
 
+/* A kernel that sets a record may well win, and a wrong winner would take the other ops' gains with
+ * it. */
+static void audit_record(const visit *self, op_wish *wish) {
+    op_timer *timer = self->timer;
+    double record = json_number_at(timer->records, wish->op);
+    if (!(wish->ms > 0) || isinf(wish->ms) || (record > 0 && wish->ms >= record))
+        return;
+    for (size_t n = 0; n < self->step->code.instruction_count; n++) {
+        if (self->wishes[n] != wish || audit_one(timer->audit, self->kernels[n]) == AUTOTUNE_OK)
+            continue;
+        LOG_WARNING("a kernel is passed over: %s", autotune_last_error());
+        wish->ms = INFINITY;
+        return;
+    }
+    timer->records = json_put(timer->records ? timer->records : json_object(), wish->op,
+                              json_real(0.99 * wish->ms));
+}
+
 autotune_status op_timer_step(op_timer *self, autotune_trainer *trainer,
                               const autotune_batch *batch, double seconds, op_wish *wishes,
                               size_t count) {
@@ -140,20 +137,16 @@ autotune_status op_timer_step(op_timer *self, autotune_trainer *trainer,
     size_t launches = step->code.instruction_count;
     if (trainer->room != SIZE_MAX) /* earlier rounds' kernels would add up, past a memory limit */
         op_timer_dismiss(self);
-    visit one = {self,
-                 step,
-                 calloc(launches, sizeof(op_wish *)),
-                 calloc(launches, sizeof(guest *)),
-                 calloc(launches, sizeof(kernel *)),
-                 calloc(launches, sizeof(double))};
-    autotune_status status = one.wishes && one.guests && one.kernels && one.ms
+    visit one = {self, step, calloc(launches, sizeof(op_wish *)),
+                 calloc(launches, sizeof(kernel *)), calloc(launches, sizeof(double))};
+    autotune_status status = one.wishes && one.kernels && one.ms
                                  ? invite_all(&one, seconds, wishes, count)
                                  : OUT_OF_MEMORY("the ops' times");
     if (status == AUTOTUNE_OK)
         status = time_step(&one, trainer, batch);
-    self->steps++;
+    for (size_t i = 0; i < count && status == AUTOTUNE_OK; i++)
+        audit_record(&one, &wishes[i]);
     free((void *)one.wishes);
-    free((void *)one.guests);
     free((void *)one.kernels);
     free(one.ms);
     return status;
@@ -170,5 +163,5 @@ void op_timer_dismiss(op_timer *self) {
 
 void op_timer_close(op_timer *self) {
     op_timer_dismiss(self);
-    json_decref(self->first_steps);
+    json_decref(self->records);
 }

@@ -8,8 +8,7 @@
 typedef struct op_timer {
     audit *audit;
     struct guest *guests; /* kernels stay open, so that none is timed while it sets itself up */
-    json_t *first_steps;  /* in which each kernel was asked for, by its name and its problem's */
-    size_t steps;
+    json_t *records;      /* the time that a kernel must beat to set each op's record */
 } op_timer;
 
 typedef struct op_wish {

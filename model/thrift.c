@@ -53,7 +53,7 @@ static autotune_status fit_baseline(thrift *self, const autotune_trainer *traine
             if (i && !can_chunk_loss(trainer->graph, samples, chunks[i]))
                 continue;
             TRY(plan_baseline(trainer, how, &activations));
-            self->could_pay |= activations > CACHES;
+            self->could_pay |= activations > CACHES && !trainer->engine.backend->is_accelerator;
             how.recomputes = limit && (double)activations > room;
             if (how.recomputes)
                 TRY(plan_baseline(trainer, how, &activations));

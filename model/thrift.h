@@ -7,7 +7,7 @@
 typedef struct thrift {
     size_t micro_batch, loss_chunk; /* of the baseline */
     bool has_micro_batches, has_chunks;
-    bool could_pay; /* under a limit, or since the activations outgrow the caches */
+    bool could_pay; /* under a limit, or since the activations outgrow a CPU's caches */
     char micro_batches[512], loss_chunks[32]; /* their shortlists */
 } thrift;
 

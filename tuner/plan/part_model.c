@@ -8,9 +8,8 @@
 
 enum { SWEEPS = 4 };
 
-/* In logarithms: a sample's noise, and how far a value's first word, or another, may move a time.
- */
-static const double noise = 0.04, leading_reach = 0.2, later_reach = 0.04;
+/* In logarithms: how far a value's first word, or another, may move a time. */
+static const double leading_reach = 0.2, later_reach = 0.04;
 static const double optimism = 1.5;       /* standard errors */
 static const double rumoured_gain = 0.05; /* of a word that won elsewhere */
 static const double usual_loss = 0.015;   /* of a later word that nothing is known of */
@@ -93,9 +92,14 @@ static double predict(const part *of, const part_value *asked) {
            sum_over(of->values[0].words, of->effects);
 }
 
+/* Words' effects do not quite add up, even on a quiet machine. */
+static double error_of(const part_model *self) {
+    return fmax(self->noise, USUAL_PART_NOISE);
+}
+
 /* How many samples it takes to outweigh what was expected of a word. */
 static double stiffness(const part_model *self, size_t word) {
-    return pow(noise / (self->leading >> word & 1 ? leading_reach : later_reach), 2);
+    return pow(error_of(self) / (self->leading >> word & 1 ? leading_reach : later_reach), 2);
 }
 
 static double expected_effect(const part_model *self, size_t p, size_t word) {
@@ -147,7 +151,7 @@ size_t part_model_suggest(const part_model *self, const part *of, double to_beat
     double variances[MOST_WORDS];
     size_t best = of->count;
     for (size_t word = 0; word < MOST_WORDS; word++)
-        variances[word] = noise * noise / (stiffness(self, word) + of->weights[word]);
+        variances[word] = pow(error_of(self), 2) / (stiffness(self, word) + of->weights[word]);
     for (size_t v = 1; v < of->count; v++) {
         const part_value *each = &of->values[v];
         double doubt = sqrt(sum_over(each->words & ~of->values[0].words, variances));

@@ -6,14 +6,14 @@
 
 #include "search/space.h"
 
-enum { MOST_WORDS = 64, MOST_PART_SAMPLES = 7 };
+enum { MOST_WORDS = 64 };
+#define USUAL_PART_NOISE 0.04 /* in the logarithm of one sample */
 
 typedef struct part_value {
     int index; /* among its knob's */
     uint64_t words;
-    double samples[MOST_PART_SAMPLES]; /* logarithms of times, less the machine's speed then */
     size_t sample_count;
-    double cost; /* their median; INFINITY without one, or if it cannot run */
+    double cost; /* the logarithm of its time; INFINITY if that is unknown, or if it cannot run */
     bool is_out;
 } part_value;
 
@@ -33,6 +33,7 @@ typedef struct part_model {
     part *parts;
     size_t count;
     double *likeness; /* of each pair of parts */
+    double noise;
     uint64_t leading; /* the words that values start with */
 } part_model;
 

@@ -1,23 +1,15 @@
 #include "tuner/plan/part_search.h"
 
 #include "base/array.h"
-#include "profiler/statistics.h"
 #include "search/point.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum {
-    REPEATS_EVERY =
-        4, /* rounds, in which a part runs a known value and so tells the machine's speed */
-    FEWEST_WITNESSES = 3,
-    MOST_UNTIMED = 3,
-    RACERS = 3
-};
+/* In every so many rounds a part runs a known value, and so tells the machine's speed. */
+enum { REPEATS_EVERY = 4, MOST_UNTIMED = 3, MOST_SAMPLES = 20 /* of one value */ };
 
 static const double smallest_gain = 0.01;
-static const double hopeless = 0.1; /* behind the best, after one sample */
 
 static autotune_status add_part(part_search *self, size_t k, size_t place) {
     const knob *at = &self->space->knobs[k];
@@ -36,14 +28,14 @@ static autotune_status add_part(part_search *self, size_t k, size_t place) {
 
 autotune_status part_search_open(part_search *self, const autotune_space *space,
                                  const json_t *start, const json_t *winners) {
-    *self = (part_search){space, .start = point_new(space), point_new(space),
-                          calloc(space->knob_count, sizeof(double))};
-    if (!self->start || !self->point || !self->surprises)
+    *self = (part_search){space, .start = point_new(space), point_new(space)};
+    if (!self->start || !self->point)
         return OUT_OF_MEMORY("the parts' search");
     point_borrow(space, start, self->start);
     for (size_t k = 0, place = 0; k < space->knob_count; place += space->knobs[k++].is_part)
         if (space->knobs[k].is_part && self->start[k] != POINT_ABSENT)
             TRY(add_part(self, k, place));
+    TRY(part_times_open(&self->times, self->model.count));
     return part_model_open(&self->model, space, winners);
 }
 
@@ -54,36 +46,45 @@ void part_search_close(part_search *self) {
     part_model_close(&self->model);
     free(self->start);
     free(self->point);
-    free(self->surprises);
+    part_times_close(&self->times);
     *self = (part_search){0};
 }
 
-/* Of those with so many samples, other than `but`; or the part's `count`. */
-static size_t cheapest(const part *of, size_t fewest_samples, size_t but) {
+/* Its cost, with so many standard errors counted against it. */
+static double at_worst(const part_model *model, const part_value *of, double doubts) {
+    return of->cost +
+           (isfinite(of->cost) ? doubts * model->noise / sqrt((double)of->sample_count) : 0);
+}
+
+/* Or the part's `count`, if nothing has been timed. */
+static size_t best_so_far(const part_model *model, const part *of, size_t fewest_samples) {
     size_t best = of->count;
     double to_beat = INFINITY;
     for (size_t v = 0; v < of->count; v++) {
-        if (v != but && of->values[v].sample_count >= fewest_samples &&
-            of->values[v].cost < to_beat) {
-            to_beat = of->values[v].cost;
+        double cost = at_worst(model, &of->values[v], 1);
+        if (of->values[v].sample_count >= fewest_samples && cost < to_beat) {
+            to_beat = cost;
             best = v;
         }
     }
     return best;
 }
 
-/* Among the first choice and the best two, the one with the fewest samples; or `count`. */
-static size_t next_racer(const part *of, size_t best) {
-    const size_t racers[RACERS] = {best, 0, cheapest(of, 1, best)};
-    size_t chosen = of->count;
-    size_t fewest = MOST_PART_SAMPLES;
-    for (size_t i = 0; i < RACERS && racers[i] < of->count; i++) {
-        const part_value *each = &of->values[racers[i]];
-        bool has_hope =
-            each->cost - of->values[best].cost < hopeless / sqrt((double)each->sample_count);
-        if (each->sample_count < fewest && !each->is_out && (has_hope || racers[i] == 0)) {
-            fewest = each->sample_count;
-            chosen = racers[i];
+/* The value with the best hope among those that are still in doubt; or the part's `count`. The
+ * first choice keeps up with the best, since the gain is measured against it. */
+static size_t next_racer(const part_model *model, const part *of, size_t best) {
+    double enough = fmax(2, fmin(MOST_SAMPLES, pow(model->noise / smallest_gain, 2)));
+    double to_beat = at_worst(model, &of->values[best], 1);
+    size_t count = of->values[best].sample_count;
+    size_t chosen = (double)count < enough ? best : of->count;
+    if (!of->values[0].is_out &&
+        (double)of->values[0].sample_count < fmin(enough, 0.5 + (double)count / 2))
+        return 0;
+    for (size_t v = 0; v < of->count; v++) {
+        double hope = at_worst(model, &of->values[v], -2);
+        if ((double)of->values[v].sample_count < enough && hope < to_beat) {
+            to_beat = hope;
+            chosen = v;
         }
     }
     return chosen;
@@ -91,14 +92,14 @@ static size_t next_racer(const part *of, size_t best) {
 
 /* Returns whether the part still has something to learn. */
 static bool choose_value(const part_model *model, part *of, bool explores, bool repeats) {
-    size_t best = cheapest(of, 1, of->count);
+    size_t best = best_so_far(model, of, 1);
     bool has_first = of->values[0].sample_count || of->values[0].is_out;
     of->now = best < of->count && !has_first ? 0 : of->start;
     if (best == of->count || !has_first)
         return of->untimed < MOST_UNTIMED && !of->values[of->now].is_out;
     size_t untried =
         explores ? part_model_suggest(model, of, of->values[best].cost - smallest_gain) : of->count;
-    size_t racer = next_racer(of, best);
+    size_t racer = next_racer(model, of, best);
     of->now = untried < of->count && !repeats ? untried : racer < of->count ? racer : best;
     return of->untimed < MOST_UNTIMED && (untried < of->count || racer < of->count);
 }
@@ -125,48 +126,18 @@ autotune_status part_search_next(part_search *self, bool explores, bool *is_want
     *is_wanted = false;
     for (size_t p = 0; p < self->model.count; p++)
         *is_wanted |= choose_value(&self->model, &self->model.parts[p], explores,
-                                   (p + self->rounds) % REPEATS_EVERY == 0);
+                                   (p + self->times.rounds) % REPEATS_EVERY == 0);
     return set_point(self);
 }
 
-/* How much slower than before the parts were that ran a known value. */
-static double speed_of_round(const part_search *self, const double *ms) {
-    size_t count = 0;
-    for (const part *of = self->model.parts; of < self->model.parts + self->model.count; of++) {
-        double surprise = log(ms[of->place]) - of->values[of->now].cost;
-        if (isfinite(surprise))
-            self->surprises[count++] = surprise;
-    }
-    return count >= FEWEST_WITNESSES ? statistics_median(self->surprises, count) : 0;
-}
-
-static void add_sample(part_value *to, double sample) {
-    double sorted[MOST_PART_SAMPLES];
-    if (to->sample_count == MOST_PART_SAMPLES)
-        return;
-    to->samples[to->sample_count++] = sample;
-    memcpy(sorted, to->samples, sizeof sorted);
-    to->cost = statistics_median(sorted, to->sample_count);
-}
-
 void part_search_tell(part_search *self, const double *ms) {
-    double speed = speed_of_round(self, ms);
-    for (part *of = self->model.parts; of < self->model.parts + self->model.count; of++) {
-        part_value *ran = &of->values[of->now];
-        of->untimed = ms[of->place] > 0 ? 0 : of->untimed + 1;
-        ran->is_out |= isinf(ms[of->place]) != 0;
-        if (ran->is_out)
-            ran->cost = INFINITY;
-        else if (!of->untimed)
-            add_sample(ran, log(ms[of->place]) - speed);
-    }
-    self->rounds++;
+    part_times_add(&self->times, &self->model, ms);
     part_model_fit(&self->model);
 }
 
 /* One sample that looks best may be luck. */
-static size_t best_value(const part *of) {
-    size_t best = cheapest(of, 2, of->count);
+static size_t best_value(const part_model *model, const part *of) {
+    size_t best = best_so_far(model, of, 2);
     if (best == of->count || !isfinite(of->values[0].cost))
         return of->start;
     return of->values[best].cost < of->values[0].cost - smallest_gain ? best : 0;
@@ -174,7 +145,7 @@ static size_t best_value(const part *of) {
 
 autotune_status part_search_conclude(part_search *self, json_t **findings) {
     for (part *of = self->model.parts; of < self->model.parts + self->model.count; of++)
-        of->now = best_value(of);
+        of->now = best_value(&self->model, of);
     TRY(set_point(self));
     *findings = json_array();
     for (const part *of = self->model.parts; of < self->model.parts + self->model.count; of++) {

@@ -3,14 +3,13 @@
 #ifndef TUNER_PLAN_PART_SEARCH_H
 #define TUNER_PLAN_PART_SEARCH_H
 
-#include "tuner/plan/part_model.h"
+#include "tuner/plan/part_times.h"
 
 typedef struct part_search {
     const autotune_space *space;
     part_model model;
     int *start, *point; /* the configuration that it began with, and the latest round's */
-    double *surprises;
-    size_t rounds;
+    part_times times;
 } part_search;
 
 /* `start` is a valid configuration. `winners` is as for the model. Close it in any case. */

@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* A live run pays for each round with a restored state and a step that is undone. */
-enum { FEWEST_ROUNDS = 8, MOST_ROUNDS = 64, MOST_LIVE_ROUNDS = 24 };
+enum { FEWEST_ROUNDS = 8, MOST_LIVE_ROUNDS = 24 };
 
 static const double exploring_share =
     0.6; /* of the rounds and of the time; then the leaders race */
@@ -103,7 +103,7 @@ static autotune_status conclude(refinement *self, proposals *source, ledger *boo
 
 autotune_status refinement_go_on(refinement *self, proposals *source, ledger *book,
                                  refining_terms given, order *next, bool *found) {
-    size_t rounds = self->search.rounds;
+    size_t rounds = self->search.times.rounds;
     double step = step_seconds(book, self->trial);
     double spare = self->explores_until - given.now - step;
     bool has_rounds = (double)rounds < exploring_share * (double)self->most_rounds;
