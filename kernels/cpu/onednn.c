@@ -1,15 +1,18 @@
 #include "kernels/cpu/onednn.h"
 
+#include "base/array.h"
 #include "kernels/cpu/onednn_api.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { C, A, B, BIAS, PACKED_B, SCRATCHPAD, MEMORIES };
+enum { ALIGNMENT = 256 };
 
 struct onednn_product {
     int threads;
+    bool borrows;
+    size_t room, offsets[MEMORIES];
     layout layouts[MEMORIES];
     dnnl_engine_t engine;
     dnnl_primitive_desc_t product_description, pack_description;
@@ -43,13 +46,11 @@ static autotune_status choose_implementation(onednn_product *self, const onednn_
     return onednn_choose(&wish, &self->product_description);
 }
 
-/* Its pages are touched now, or the first run would seem slow. */
-static autotune_status allocate(onednn_product *self, int which, layout_view shape) {
-    void *memory = NULL;
-    CALL(dnnl_memory_create, &self->memories[which], shape, self->engine, DNNL_MEMORY_ALLOCATE);
-    CALL(dnnl_memory_get_data_handle, self->memories[which], &memory);
-    if (memory)
-        memset(memory, 0, dnnl_memory_desc_get_size(shape));
+static autotune_status add_temporary(onednn_product *self, int which, layout_view shape) {
+    CALL(dnnl_memory_create, &self->memories[which], shape, self->engine,
+         self->borrows ? DNNL_MEMORY_NONE : DNNL_MEMORY_ALLOCATE);
+    self->offsets[which] = self->room;
+    self->room += round_up(dnnl_memory_desc_get_size(shape), ALIGNMENT);
     return AUTOTUNE_OK;
 }
 
@@ -58,7 +59,7 @@ static autotune_status add_packing(onednn_product *self) {
         dnnl_primitive_desc_query_md(self->product_description, dnnl_query_weights_md, 0);
     if (dnnl_memory_desc_equal(packed, VIEW(self->layouts[B])))
         return FAIL(AUTOTUNE_ERROR_DEVICE, "oneDNN has no packed layout for this");
-    TRY(allocate(self, PACKED_B, packed));
+    TRY(add_temporary(self, PACKED_B, packed));
     CALL(dnnl_reorder_primitive_desc_create, &self->pack_description, VIEW(self->layouts[B]),
          self->engine, packed, self->engine, NULL);
     CALL(dnnl_primitive_create, &self->pack, self->pack_description);
@@ -76,7 +77,7 @@ static autotune_status build(onednn_product *self, const onednn_request *request
     TRY(choose_implementation(self, request));
     if (request->pack_b)
         TRY(add_packing(self));
-    TRY(allocate(
+    TRY(add_temporary(
         self, SCRATCHPAD,
         dnnl_primitive_desc_query_md(self->product_description, dnnl_query_scratchpad_md, 0)));
     CALL(dnnl_primitive_create, &self->product, self->product_description);
@@ -89,6 +90,7 @@ autotune_status onednn_open(const onednn_request *request, onednn_product **prod
     if (!*product)
         return OUT_OF_MEMORY("a matrix product");
     (*product)->threads = request->threads;
+    (*product)->borrows = request->borrows_room;
     int callers_threads = onednn_swap_threads(request->threads);
     autotune_status status = build(*product, request);
     onednn_swap_threads(callers_threads);
@@ -112,6 +114,17 @@ static autotune_status execute(onednn_product *self, void *const *data) {
                                    {DNNL_ARG_BIAS, memories[BIAS]}};
     CALL(dnnl_primitive_execute, self->product, self->stream, memories[BIAS] ? 5 : 4, arguments);
     CALL(dnnl_stream_wait, self->stream);
+    return AUTOTUNE_OK;
+}
+
+size_t onednn_room(const onednn_product *self) {
+    return self->room;
+}
+
+autotune_status onednn_lend(onednn_product *self, char *room) {
+    for (int i = PACKED_B; i <= SCRATCHPAD; i++)
+        if (self->memories[i])
+            CALL(dnnl_memory_set_data_handle, self->memories[i], room + self->offsets[i]);
     return AUTOTUNE_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "device/cpu.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/cpu/workspace.h"
 
 #include <stdlib.h>
 
@@ -18,7 +19,9 @@ typedef struct style {
 typedef struct share {
     onednn_product *product;
     size_t offsets[4]; /* into each operand, in bytes */
-    kept_error error;  /* a worker thread's last error is its own */
+    size_t room_at;    /* in the workspace */
+    bool has_joined;
+    kept_error error; /* a worker thread's last error is its own */
 } share;
 
 static int share_count(const kernel *self) {
@@ -61,6 +64,7 @@ static autotune_status open_share(const kernel *self, int part, share *into) {
         .relu = p->flags & WITH_RELU,
         .pack_b = how->pack_b,
         .runner_up = how->runner_up,
+        .borrows_room = true,
         .threads = parts > 1 ? 1 : self->engine->threads,
     };
     span rows = how->split_rows ? span_of(p->rows, SHARE_UNIT, part, parts) : (span){0, p->rows};
@@ -78,9 +82,14 @@ static autotune_status open_product(kernel *self) {
     self->plan = shares;
     if (!shares)
         return OUT_OF_MEMORY("a matrix product");
-    for (int part = 0; part < share_count(self); part++)
+    size_t room = 0;
+    for (int part = 0; part < share_count(self); part++) {
         TRY(open_share(self, part, &shares[part]));
-    return AUTOTUNE_OK;
+        shares[part].room_at = room;
+        room += onednn_room(shares[part].product);
+    }
+    shares->has_joined = true;
+    return workspace_join(self->engine, room + 1);
 }
 
 static double run_share(const job *at) {
@@ -89,7 +98,9 @@ static double run_share(const job *at) {
     for (size_t i = 0; i < (at->kernel->problem.flags & WITH_BIAS ? 4 : 3); i++)
         data[i] = (char *)at->operands[i] + mine->offsets[i];
     mine->error.status = AUTOTUNE_OK;
-    error_keep(&mine->error, onednn_run(mine->product, data[0], data[1], data[2], data[3]));
+    if (error_keep(&mine->error, onednn_lend(mine->product, (char *)workspace_of(at->kernel) +
+                                                                mine->room_at)) == AUTOTUNE_OK)
+        error_keep(&mine->error, onednn_run(mine->product, data[0], data[1], data[2], data[3]));
     return 0;
 }
 
@@ -101,6 +112,8 @@ static autotune_status run_product(const kernel *self, void *const *operands) {
 }
 
 static void close_product(kernel *self) {
+    if (self->plan && ((share *)self->plan)->has_joined)
+        workspace_leave(self->engine);
     for (int part = 0; self->plan && part < share_count(self); part++)
         onednn_close(((share *)self->plan)[part].product);
     free(self->plan);
