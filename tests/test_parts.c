@@ -3,6 +3,8 @@
 #include "tests/support/fake_clock.h"
 #include "tests/support/programs.h"
 #include "tests/support/toy.h"
+#include "tuner/plan/effort.h"
+#include "tuner/plan/standing.h"
 
 #include <math.h>
 #include <string.h>
@@ -249,6 +251,35 @@ Test(parts, a_short_budget_goes_to_the_proof_first) {
     cr_expect_eq(t->a, 1);
     cr_expect_leq(json_number_at(result, "search_s"), t->options.budget_seconds);
     cr_expect(json_is_false(json_object_get(result, "complete")));
+}
+
+Test(parts, an_heir_waits_for_a_proof_that_is_nearly_done) {
+    trial *trials = keep_memory(calloc(3, sizeof *trials));
+    for (size_t i = 0; i < 3; i++)
+        trials[i] =
+            (trial){.status = TRIAL_OK, .estimate = {true, -0.3 * (double)i, 0.01, INFINITY, 5}};
+    ledger book = {trials, 3};
+    trials[1].heir = 2;
+    cr_expect_eq(standing_leader(&book), 2);
+    trials[1].checked_steps = LONG_BLOCK;
+    cr_expect_eq(standing_leader(&book), 1);
+    trials[1].is_confirmed = true;
+    cr_expect(standing_leader(&book) == 2 && standing_winner(&book) == 1);
+}
+
+static int stall_in_the_late_check(toy *self) {
+    fake_clock_spend(rig.rounds && self->a && self->state.steps == LONG_BLOCK / 2 ? 1e5 : 0);
+    return 0;
+}
+
+Test(parts, a_search_that_was_undecided_goes_on_with_its_proof) {
+    toy *t = start(128);
+    t->on_step = stall_in_the_late_check;
+    cr_expect_str_eq(json_text_at(toy_search(t), "verdict"), "undecided");
+    t->on_step = NULL;
+    rig.rounds = 0;
+    cr_expect_str_eq(json_text_at(toy_search(t), "verdict"), "winner");
+    cr_expect(rig.rounds == 0 && regret() == 1, "%d rounds, %g", rig.rounds, regret());
 }
 
 Test(parts, a_baseline_that_has_them_is_refined_too) {

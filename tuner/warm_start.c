@@ -59,6 +59,13 @@ autotune_status warm_start_resume(const lender *self, ledger *book, const json_t
         if (heir)
             inherit(heir, row, baseline_ms, from);
     }
+    /* A search that has proved nothing yet needs its time for that, and not for its parts again. */
+    bool has_parts = false;
+    for (size_t i = 0; i < book->trial_count; i++)
+        has_parts |= book->trials[i].parts != NULL;
+    for (size_t i = 0;
+         has_parts && json_text_is(baseline, "status", "winner") && i < book->trial_count; i++)
+        book->trials[i].is_refined = true;
     if (book->trial_count > 1)
         log_line(self->voice, "%s: going on from %zu earlier trials",
                  json_text_at(self->entry, "signature"), book->trial_count - 1);

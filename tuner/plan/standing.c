@@ -1,5 +1,7 @@
 #include "tuner/plan/standing.h"
 
+#include "tuner/plan/effort.h"
+
 #include <math.h>
 
 static const double spell_noise = 0.15;
@@ -32,17 +34,25 @@ static bool is_clearly_ahead(const ledger *book, const trial *one, const trial *
     return one->estimate.cost + 2 * doubt + grace < other->estimate.cost;
 }
 
+/* The late check is most of a proof. What a trial has had of it is secured before its heir starts
+ * again, or the budget may see neither through. */
+static bool must_finish_first(const ledger *book, const trial *of, const trial *other) {
+    return of->heir && other == &book->trials[of->heir] && !of->is_confirmed &&
+           of->checked_steps >= LONG_BLOCK && other->checked_steps < LONG_BLOCK;
+}
+
 /* Among many near ties, one looks best by luck. What was proposed earlier was likelier to win. */
 static bool unseats(const ledger *book, const trial *later, const trial *leader) {
     return !leader->estimate.samples || !standing_is_promising(leader) ||
-           is_clearly_ahead(book, later, leader);
+           (is_clearly_ahead(book, later, leader) && !must_finish_first(book, leader, later));
 }
 
 static size_t successor(const ledger *book, size_t index, bool must_be_confirmed) {
     const trial *of = &book->trials[index];
     const trial *heir = &book->trials[of->heir];
     bool succeeds = of->heir && is_in_the_running(heir) &&
-                    (heir->is_confirmed || !must_be_confirmed) && !is_clearly_ahead(book, of, heir);
+                    (heir->is_confirmed || !must_be_confirmed) &&
+                    !is_clearly_ahead(book, of, heir) && !must_finish_first(book, of, heir);
     return succeeds ? of->heir : index;
 }
 
