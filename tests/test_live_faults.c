@@ -159,6 +159,16 @@ Test(live_faults, a_winner_that_has_become_slower_is_raced_again) {
     }
 }
 
+Test(live_faults, a_winner_that_has_become_slower_stays_where_none_could_beat_it) {
+    trainee *job = live_trainee(10);
+    slow_from = 400;
+    slowdown = 2;
+    job->slowness = winner_slows;
+    json_t *result = live_run(job, 550);
+    cr_expect_eq(switches_of(result), FAST);
+    cr_expect_lt(json_number_at(last_switch(result), "step"), 400);
+}
+
 Test(live_faults, a_checkpoint_that_is_loaded_between_calls_reaches_the_winners_copies) {
     trainee *job = buggy(BUG_STALE_WEIGHTS, 0);
     trainee_state checkpoint = job->state;

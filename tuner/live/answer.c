@@ -147,14 +147,27 @@ autotune_status answer_reject(answer *self, const json_t *config, trial_status s
     return fall_back(self);
 }
 
-autotune_status answer_forget_times(answer *self, const json_t *config, double speedup) {
+static bool could_beat(const answer *self, const json_t *row, double speedup) {
     double baseline_ms = json_number_at(json_array_get(self->rows, BASELINE), "step_ms");
+    return is_sound(row) &&
+           json_number_at(row, "step_ms") < HOPELESS * baseline_ms / fmax(speedup, 1);
+}
+
+bool answer_has_rival(const answer *self, const json_t *config, double speedup) {
+    for (size_t i = 0; i < json_array_size(self->rows); i++) {
+        const json_t *row = json_array_get(self->rows, i);
+        if (row != answer_find_row(self, config) && could_beat(self, row, speedup))
+            return true;
+    }
+    return speedup < HOPELESS;
+}
+
+autotune_status answer_forget_times(answer *self, const json_t *config, double speedup) {
     for (size_t i = 1; i < json_array_size(self->rows); i++) {
         json_t *row = json_array_get(self->rows, i);
-        bool could_win = json_number_at(row, "step_ms") < HOPELESS * baseline_ms / fmax(speedup, 1);
-        if (!is_sound(row) || !(could_win || row == answer_find_row(self, config)))
-            continue;
-        TRY(forget_time(row, "to be timed again, since the winner became slower"));
+        if (could_beat(self, row, speedup) ||
+            (row == answer_find_row(self, config) && is_sound(row)))
+            TRY(forget_time(row, "to be timed again, since the winner became slower"));
     }
     return fall_back(self);
 }

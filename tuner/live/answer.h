@@ -25,6 +25,9 @@ json_t *answer_find_row(const answer *self, const json_t *config);
 /* The most that a sound trial seems to gain, as a share of the baseline's step. */
 double answer_best_gain(const answer *self);
 
+/* Whether another trial could beat a winner that now has this speedup. */
+bool answer_has_rival(const answer *self, const json_t *config, double speedup);
+
 /* Both make the baseline the answer, undecided. The first is for a winner that went wrong at
  * `step`, or 0 if it did not train. The second forgets the times that could now beat a winner. */
 autotune_status answer_reject(answer *self, const json_t *config, trial_status status,

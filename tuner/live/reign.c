@@ -184,7 +184,7 @@ autotune_status reign_follow_search(reign *self, int64_t step) {
     return hand_over(self, step, book->trials[winner].config, speedup, reason);
 }
 
-/* Where no search may follow, a winner stays for as long as it wins at all. */
+/* Where a search may not follow, or could not unseat it, a winner stays while it wins at all. */
 static autotune_status race_again(reign *self, int64_t step) {
     looks *search = self->search;
     session *in = search->in;
@@ -194,13 +194,16 @@ static autotune_status race_again(reign *self, int64_t step) {
              audits_usual_speedup(&self->watch), speedup);
     log_line(session_voice(in), "%s: at step %" PRId64 ", %s", in->asked.work.signature, step,
              reason);
-    if (!looks_are_allowed(search) && speedup > 1) {
+    if (looks_are_allowed(search))
+        TRY(looks_conclude(search, false));
+    bool is_contested =
+        looks_are_allowed(search) && answer_has_rival(search->known, search->keep->winner, speedup);
+    if (!is_contested && speedup > 1) {
         self->speedup = speedup;
         self->watch = audits_begin(step + 1, speedup, LONG_BLOCK, 0);
         return AUTOTUNE_OK;
     }
     if (looks_are_allowed(search)) {
-        TRY(looks_conclude(search, false));
         TRY(answer_forget_times(search->known, search->keep->winner, speedup));
         self->has_news = self->has_dropped = true;
     }
