@@ -61,16 +61,29 @@ autotune_status executor_bind(executor *self, engine *on, void *const *homes,
     return engine_open_together(self->engine, open_kernels, &(binding){self, variants});
 }
 
+/* The tensors that it multiplies, or its logits, where the step has made them. */
+static autotune_status round_operands(const executor *self, size_t number) {
+    const instruction *each = &self->code.instructions[number];
+    kernel_op op = each->problem.op;
+if (op != KERNEL_MATMUL && op != KERNEL_ATTENTION && op != KERNEL_ATTENTION_BACKWARD &&
+        op != KERNEL_CROSS_ENTROPY)
+        return AUTOTUNE_OK;
+    operand_shape shapes[MOST_OPERANDS];
+    problem_operands(&each->problem, shapes);
+    for (size_t i = 1; i <= 2; i++)
+        if (shapes[i].read && shapes[i].type == AUTOTUNE_F32 &&
+            self->code.slots[each->operands[i]].home == HOME_TEMPORARY)
+            TRY(round_in_place(self->engine, self->launches[number].operands[i], shapes[i].count,
+                               self->rounds_to));
+    return AUTOTUNE_OK;
+}
+
 static autotune_status queue_kernels(void *user) {
     const executor *self = user;
-    for (const launch *each = self->launches; each < self->launches + self->code.instruction_count;
-         each++) {
-        const kernel_problem *problem = &each->kernel.problem;
-        if (self->logits_type && problem->op == KERNEL_CROSS_ENTROPY &&
-            problem->type == AUTOTUNE_F32)
-            TRY(round_in_place(self->engine, each->operands[1], problem->rows * problem->columns,
-                               self->logits_type));
-        TRY(kernel_run(&each->kernel, each->operands));
+    for (size_t n = 0; n < self->code.instruction_count; n++) {
+        if (self->rounds_to)
+            TRY(round_operands(self, n));
+        TRY(kernel_run(&self->launches[n].kernel, self->launches[n].operands));
     }
     return AUTOTUNE_OK;
 }
@@ -89,7 +102,7 @@ autotune_status executor_run(executor *self) {
         return self->engine->backend->time_launches(
             self->engine, &(launch_list){queue_watched, self, self->code.instruction_count},
             self->watch.ms);
-    if (self->logits_type)
+    if (self->rounds_to)
         return queue_kernels(self);
     if (self->recording)
         return recorder->replay(self->engine, self->recording);

@@ -25,8 +25,9 @@ typedef struct executor {
     launch *launches;     /* for each instruction */
     bool wants_recording; /* set by the caller: replay it as one launch, if the back end can */
     void *recording;
-    autotune_type logits_type; /* set by the caller: 0, or what fp32 logits are rounded to */
-    launch_watch watch;        /* set by the caller, while it wants the launches timed */
+    autotune_type
+        rounds_to;      /* set by the caller: 0, or the type that fp32 activations go through */
+    launch_watch watch; /* set by the caller, while it wants the launches timed */
 } executor;
 
 /* The problem's name, but the same whether or not an update has joined it. */

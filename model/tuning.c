@@ -27,18 +27,18 @@ typedef struct tuning {
 static int apply(void *user, const autotune_config *config) {
     tuning *self = user;
     op_timer_dismiss(&self->timer);
-    self->trainer->steps[0].executor.logits_type = 0;
+    self->trainer->steps[0].executor.rounds_to = 0;
     return (int)knobs_apply(&self->knobs, config, self->trainer);
 }
 
-/* A language model soon gives every token the same logits. Their rounding errors then add up over
- * the batch while the true gradients cancel, which no nudge of the weights can show. */
+/* A language model soon gives every token nearly the same activations. Their rounding errors then
+ * add up over the batch while the true gradients cancel, which no nudge of the weights can show. */
 static void nudge(void *user, double share) {
     autotune_trainer *trainer = ((tuning *)user)->trainer;
     const engine *on = &trainer->engine;
     const precision *like = &precisions[share < 0x1p-8 ? PRECISION_FP16 : PRECISION_BF16];
     if (share >= 0x1p-11 && !on->backend->refuses_precision(on, like->name))
-        trainer->steps[0].executor.logits_type = like->type;
+        trainer->steps[0].executor.rounds_to = like->type;
 }
 
 static const autotune_batch *next_batch(tuning *self) {

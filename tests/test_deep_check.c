@@ -187,3 +187,27 @@ Test(deep_check, correct_fp32_passes_on_few_probes) {
     for (uint64_t seed = 0; seed < seed_count(); seed++)
         expect_a_slow_deep_network_to_pass(seed);
 }
+
+static autotune_trainer *stepped_in(size_t type, autotune_type rounds_to, uint64_t seed) {
+    const autotune_trainer_options on_cpu = {sizeof on_cpu, "cpu", 1, .seed = seed};
+    autotune_trainer *trainer = small_trainer(SMALL_GPT, 16, on_cpu, (recipe){&precisions[type]});
+    autotune_batch batch = small_batch(SMALL_GPT, 16, seed);
+    trainer->steps[0].executor.rounds_to = rounds_to;
+    EXPECT_OK(trainer_step(trainer, &batch));
+    return trainer;
+}
+
+/* The nudge of the weights makes up the rest. Rounding the logits alone gives a quarter. */
+Test(deep_check, a_probes_rounding_moves_gradients_half_as_far_as_bf16) {
+    for (uint64_t seed = 0; seed < seed_count(); seed++) {
+        autotune_trainer *exact = stepped_in(PRECISION_FP32, 0, seed);
+        autotune_trainer *probe = stepped_in(PRECISION_FP32, AUTOTUNE_BF16, seed);
+        autotune_trainer *coarse = stepped_in(PRECISION_BF16, 0, seed);
+        double share = small_distance(exact, probe, HOME_GRADIENTS) /
+                       small_distance(exact, coarse, HOME_GRADIENTS);
+        cr_expect(share > 0.4 && share < 1, "seed %d: %g", (int)seed, share);
+        autotune_trainer_free(exact);
+        autotune_trainer_free(probe);
+        autotune_trainer_free(coarse);
+    }
+}
