@@ -80,6 +80,19 @@ static void norm_backward_operands(const kernel_problem *p, operand_shape *shape
     if (p->flags & WITH_MASK)
         shapes[NORM_BACKWARD_Y] = holding(input(count / CHAR_BIT, AUTOTUNE_BYTES), HOLDS_BITS);
     shapes[NORM_KEPT] = output(count_if(p, WITH_KEPT, count), p->type);
+    for (size_t i = NORM_BACKWARD_X; p->flags & WITH_FOLDED && i <= NORM_DSCALE; i++)
+        shapes[i].count = 0;
+}
+
+static void fold_operands(const kernel_problem *p, operand_shape *shapes) {
+    size_t count = p->rows * p->columns;
+    shapes[FOLD_DWEIGHT] = output(count, AUTOTUNE_F32);
+    shapes[FOLD_G_BY_A] = shapes[FOLD_X_BY_A] = shapes[FOLD_WEIGHT] = input(count, AUTOTUNE_F32);
+    shapes[FOLD_A_SUMS] = input(p->columns, AUTOTUNE_F32);
+    shapes[FOLD_G_SUMS] = shapes[FOLD_SCALE] = input(p->rows, AUTOTUNE_F32);
+    shapes[FOLD_SAVED] = holding(input(2 * p->rows, AUTOTUNE_F32), HOLDS_FRACTIONS);
+    shapes[FOLD_DSCALE] = output(p->rows, AUTOTUNE_F32);
+    shapes[FOLD_FACTORS] = output(2 * count + p->rows, p->type);
 }
 
 static void sequence_operands(const kernel_problem *p, operand_shape *shapes) {
@@ -138,6 +151,8 @@ void layer_operands(const kernel_problem *problem, operand_shape shapes[MOST_OPE
     if (op == KERNEL_BLEND || op == KERNEL_DROPOUT) {
         shapes[0].read = op == KERNEL_BLEND;
         shapes[2] = control(false);
+    } else if (op == KERNEL_FOLD_NORM) {
+        fold_operands(problem, shapes);
     } else if (op == KERNEL_LAYER_NORM || op == KERNEL_BATCH_NORM) {
         norm_operands(problem, shapes);
     } else if (op == KERNEL_LAYER_NORM_BACKWARD || op == KERNEL_BATCH_NORM_BACKWARD) {

@@ -29,8 +29,9 @@ typedef enum kernel_op {
     KERNEL_ADVANCE,                /* control; starts an update */
     KERNEL_UPDATE,                 /* weights, gradients, control, [first], [second], [cast copy] */
     KERNEL_CHAIN,                  /* y, x, and those that its links name */
-    KERNEL_BLEND,   /* mean, x, control; mean += share * (x - mean), or = x if the share is 1 */
-    KERNEL_DROPOUT, /* y, x, control; also its own gradient. dropout.h has the mask */
+    KERNEL_BLEND,     /* mean, x, control; mean += share * (x - mean), or = x if the share is 1 */
+    KERNEL_DROPOUT,   /* y, x, control; also its own gradient. dropout.h has the mask */
+    KERNEL_FOLD_NORM, /* fold_operand */
 
     /* Over sequences: a row for each token. */
     KERNEL_EMBEDDING,          /* y, tokens, table, [positions]; the table has `depth` rows */
@@ -87,6 +88,21 @@ typedef enum norm_backward_operand {
     NORM_KEPT
 } norm_backward_operand;
 
+/* The gradients of a batch norm of x = a W', from sums over `depth` rows. W is rows x columns. The
+ * norm's dx would be A (g - mean g) + B (x - mean x), where A and B scale each of its channels. */
+typedef enum fold_operand {
+    FOLD_DWEIGHT,
+    FOLD_G_BY_A, /* g'a */
+    FOLD_X_BY_A, /* x'a */
+    FOLD_WEIGHT,
+    FOLD_A_SUMS,
+    FOLD_G_SUMS,
+    FOLD_SCALE,
+    FOLD_SAVED,
+    FOLD_DSCALE,
+    FOLD_FACTORS /* A W, then B W, then -(A mean g + B mean x); it alone is not fp32 */
+} fold_operand;
+
 typedef enum kernel_flag {
     WITH_A_TRANSPOSED = 1 << 0,
     WITH_B_TRANSPOSED = 1 << 1,
@@ -119,8 +135,12 @@ typedef enum kernel_flag {
     /* Those are for a batch norm's addend, or with a ReLU for a max pool's x. The pool chooses no
      * tap, as -1, where its result is not positive. */
     WITH_GAINS = 1 << 26,
+    /* A batch norm's gradient leaves only g, in dx's place, and the shift's gradient. The rest is
+     * for KERNEL_FOLD_NORM, which always has it. */
+    WITH_FOLDED = 1 << 28,
     /* These save traffic, but may well cost time, so only max-autotune asks for them. */
-    BOLD_FLAGS = WITH_MASK | WITH_RESIDUAL | WITH_GELU_SLOPE | WITH_DEFERRED | WITH_GAINS,
+    BOLD_FLAGS =
+        WITH_MASK | WITH_RESIDUAL | WITH_GELU_SLOPE | WITH_DEFERRED | WITH_GAINS | WITH_FOLDED,
     OPTIONAL_FLAGS = (2 * WITH_LOSS_SCALE - WITH_TF32) | BOLD_FLAGS,
     /* Every back end takes these. */
     WITH_ADDEND = 1 << 17,

@@ -23,6 +23,7 @@ const char *kernel_op_name(kernel_op op) {
                                                   "chain",
                                                   "blend",
                                                   "dropout",
+                                                  "fold_norm",
                                                   "embedding",
                                                   "embedding_backward",
                                                   "attention",
@@ -78,10 +79,10 @@ static void append_images(const kernel_problem *problem, char name[PROBLEM_NAME_
 
 const char *problem_name(const kernel_problem *problem, char name[PROBLEM_NAME_SIZE]) {
     static const char *const flag_names[] = {
-        "at",        "bt",    "bias",     "relu",   "sum",      "gradient", "first",
-        "second",    "decay", "step",     "cast",   "tf32",     "narrow",   "gelu",
-        "asum",      "of",    "scaled",   "addend", "kept",     "running",  "causal",
-        "positions", "mask",  "residual", "slope",  "deferred", "gains",    "update"};
+        "at",     "bt",       "bias",  "relu",    "sum",    "gradient",  "first", "second",
+        "decay",  "step",     "cast",  "tf32",    "narrow", "gelu",      "asum",  "of",
+        "scaled", "addend",   "kept",  "running", "causal", "positions", "mask",  "residual",
+        "slope",  "deferred", "gains", "update",  "folded"};
     snprintf(name, PROBLEM_NAME_SIZE, "%s_%s", kernel_op_name(problem->op),
              element_name(problem->type));
     if (problem->out_type != problem->type)

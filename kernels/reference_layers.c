@@ -169,7 +169,8 @@ static double incoming(const group *g, double *const *o, size_t at) {
         return 0;
     double sum =
         o[NORM_DY][at] + (!g->by_row && flags & WITH_ADDEND ? o[NORM_BACKWARD_ADDEND][at] : 0);
-    return flags & WITH_MASK && flags & WITH_KEPT ? as_stored(g->problem->type, sum) : sum;
+    return flags & WITH_MASK && flags & (WITH_KEPT | WITH_FOLDED) ? as_stored(g->problem->type, sum)
+                                                                  : sum;
 }
 
 static void norm_backward(const group *g, double *const *o) {
@@ -200,6 +201,36 @@ static void norm_backward(const group *g, double *const *o) {
     }
 }
 
+static void gate(const group *g, double *const *o) {
+    for (size_t i = 0; i < g->count; i++) {
+        o[NORM_DX][member(g, i)] = incoming(g, o, member(g, i));
+        o[NORM_DSHIFT][g->number] += o[NORM_DX][member(g, i)];
+    }
+}
+
+static void fold_norm(const kernel_problem *p, double *const *o, size_t row) {
+    size_t first = row * p->columns;
+    size_t count = p->rows * p->columns;
+    const double *weight = o[FOLD_WEIGHT] + first;
+    double terms = (double)p->depth;
+    double inverse = o[FOLD_SAVED][p->rows + row];
+    double g_mean = o[FOLD_G_SUMS][row] / terms;
+    double x_mean = dot(weight, o[FOLD_A_SUMS], p->columns) / terms;
+    double dscale =
+        inverse * (dot(weight, o[FOLD_G_BY_A] + first, p->columns) - terms * g_mean * x_mean);
+    double of_g = o[FOLD_SCALE][row] * inverse;
+    double of_x = -of_g * inverse * dscale / terms;
+    double constant = -(of_g * g_mean + of_x * x_mean);
+    for (size_t j = 0, at = first; j < p->columns; j++, at++) {
+        o[FOLD_DWEIGHT][at] =
+            of_g * o[FOLD_G_BY_A][at] + of_x * o[FOLD_X_BY_A][at] + constant * o[FOLD_A_SUMS][j];
+        o[FOLD_FACTORS][at] = of_g * weight[j];
+        o[FOLD_FACTORS][count + at] = of_x * weight[j];
+    }
+    o[FOLD_FACTORS][2 * count + row] = constant;
+    o[FOLD_DSCALE][row] = dscale;
+}
+
 static void norms(const kernel_problem *p, double *const *o, bool by_row, bool backward) {
     group g = {p, by_row, 0, by_row ? p->columns : p->rows, by_row ? p->rows : p->columns};
     if (backward) {
@@ -207,7 +238,7 @@ static void norms(const kernel_problem *p, double *const *o, bool by_row, bool b
         clear(p, o, NORM_DSHIFT);
     }
     for (; g.number < g.groups; g.number++)
-        (backward ? norm_backward : norm)(&g, o);
+        (p->flags & WITH_FOLDED ? gate : backward ? norm_backward : norm)(&g, o);
 }
 
 /* What one element of x does for one of y, through one tap of the window. */
@@ -286,6 +317,10 @@ void reference_layer(const kernel_problem *problem, void *const *operands) {
     case KERNEL_ATTENTION_BACKWARD:
         for (size_t i = 0; i < p->rows * p->layer.heads; i++)
             attend(p, o, i / p->layer.heads, i % p->layer.heads);
+        break;
+    case KERNEL_FOLD_NORM:
+        for (size_t row = 0; row < p->rows; row++)
+            fold_norm(p, o, row);
         break;
     case KERNEL_LAYER_NORM:
     case KERNEL_LAYER_NORM_BACKWARD:

@@ -73,6 +73,8 @@ autotune_status program_compile(program *self, const autotune_model *graph, cons
         defer_norms(self);
     if (!self->out_of_memory && how.optional_flags & WITH_MASK)
         keep_masks(self);
+    if (!self->out_of_memory && how.optional_flags & WITH_FOLDED)
+        fold_norms(self);
     if (!self->out_of_memory && how.recomputes && goal != PURPOSE_EVALUATE)
         recompute_activations(self);
     if (!self->out_of_memory && (goal == PURPOSE_TRAIN || goal == PURPOSE_UPDATE))

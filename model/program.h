@@ -126,6 +126,8 @@ void join_chains(program *self);
 void defer_norms(program *self);
 /* masks.c */
 void keep_masks(program *self);
+/* folded_norms.c */
+void fold_norms(program *self);
 /* recompute.c */
 void recompute_activations(program *self);
 /* memory_plan.c */

@@ -115,6 +115,12 @@ static autotune_status survey_masks(const layer_survey *self) {
     OFFER(self, norm, 0, WITH_ADDEND);
     norm.op = KERNEL_BATCH_NORM_BACKWARD;
     OFFER(self, norm, 0, WITH_ADDEND, WITH_KEPT, WITH_ADDEND | WITH_KEPT);
+    if (!(self->optional_flags & WITH_FOLDED) || norm.type != AUTOTUNE_BF16)
+        return AUTOTUNE_OK;
+    OFFER(self, norm, WITH_FOLDED, WITH_ADDEND | WITH_FOLDED);
+    kernel_problem fold = {KERNEL_FOLD_NORM,   norm.type,      AUTOTUNE_F32,
+                           self->out_channels, self->channels, norm.rows};
+    OFFER(self, fold, WITH_FOLDED);
     return AUTOTUNE_OK;
 }
 

@@ -15,5 +15,5 @@ Test(step_counts, do_not_grow) {
     double gpt2 = gigabytes_of("bench/step_counts gpt2 32");
     double resnet50 = gigabytes_of("bench/step_counts resnet50 256");
     cr_expect(gpt2 > 0 && gpt2 <= 81.3, "%g", gpt2);
-    cr_expect(resnet50 > 0 && resnet50 <= 88.0, "%g", resnet50);
+    cr_expect(resnet50 > 0 && resnet50 <= 79.3, "%g", resnet50);
 }

@@ -50,14 +50,6 @@ static autotune_trainer *create(const autotune_optimizer *optimizer) {
     return trainer;
 }
 
-static size_t count_flagged(const autotune_trainer *trainer, unsigned flag) {
-    const program *code = &trainer->steps[0].executor.code;
-    size_t count = 0;
-    for (size_t n = 0; n < code->instruction_count; n++)
-        count += (code->instructions[n].problem.flags & flag) != 0;
-    return count;
-}
-
 /* Three steps, the last on a short batch. Returns the second trainer's arena. */
 static size_t expect_alike(const autotune_optimizer *optimizer, recipe one, recipe other,
                            double limit, size_t early_updates) {
@@ -73,7 +65,7 @@ static size_t expect_alike(const autotune_optimizer *optimizer, recipe one, reci
         cr_expect_leq(small_distance(pair[0], pair[1], HOME_GRADIENTS), limit);
     }
     cr_expect_leq(small_distance(pair[0], pair[1], HOME_WEIGHTS), limit);
-    cr_expect_eq(count_flagged(pair[1], WITH_UPDATE), early_updates);
+    cr_expect_eq(count_ops_with(pair[1], WITH_UPDATE), early_updates);
     size_t arena = pair[1]->steps[0].executor.code.arena_size;
     autotune_trainer_free(pair[0]);
     autotune_trainer_free(pair[1]);

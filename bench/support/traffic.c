@@ -8,7 +8,7 @@ static size_t bytes_between_stages(const kernel_problem *p, const operand_shape 
                (p->flags & WITH_CAUSAL ? 1 : 2);
     if (p->op == KERNEL_BATCH_NORM)
         return p->flags & (WITH_RUNNING | WITH_DEFERRED) ? 0 : operand_size(&shapes[NORM_X]);
-    if (p->op != KERNEL_BATCH_NORM_BACKWARD)
+    if (p->op != KERNEL_BATCH_NORM_BACKWARD || p->flags & WITH_FOLDED)
         return 0;
     bool kept_serves = p->flags & WITH_KEPT && (p->flags & WITH_MASK || !(p->flags & WITH_ADDEND) ||
                                                 p->type == AUTOTUNE_F32);

@@ -2,12 +2,13 @@
 // makes dx from them. source_images.c defines, as 0 or 1:
 //   SUMMING                                   whether this is the stage that sums
 //   HAS_ADDEND, HAS_RELU, HAS_KEPT, HAS_MASK  the flags
+//   FOLDED                                    that flag, with which there is one stage
 #include "channels.cuh"
 
 enum { DX, DY, ADDEND, X, SCALE, SAVED, DSCALE, DSHIFT, Y, KEPT }; // norm_backward_operand
 
 // The second stage reads the kept gradient and not its makings, if that is all the same.
-constexpr bool ROUNDS_FIRST = HAS_KEPT && HAS_ADDEND && HAS_MASK;
+constexpr bool ROUNDS_FIRST = (HAS_KEPT || FOLDED) && HAS_ADDEND && HAS_MASK;
 constexpr bool KEPT_EXACTLY =
     ROUNDS_FIRST || (HAS_KEPT && (!HAS_ADDEND || sizeof(OUT::bits) == sizeof(float)));
 constexpr bool READS_KEPT = KEPT_EXACTLY && !SUMMING;
@@ -18,7 +19,7 @@ struct inputs {
     floats x, gradient;
 };
 
-INLINE inputs fetch_inputs(const arguments &given, offset at) {
+INLINE floats fetch_gradient(const arguments &given, offset at) {
     floats gradient = load<IN>(given.operands[READS_KEPT ? KEPT : DY], at);
     if (HAS_ADDEND && !READS_KEPT)
         gradient = add(gradient, load<IN>(given.operands[ADDEND], at));
@@ -30,22 +31,40 @@ INLINE inputs fetch_inputs(const arguments &given, offset at) {
     } else if (HAS_RELU && !READS_KEPT) {
         gradient = relu_backward(gradient, load<IN>(given.operands[Y], at));
     }
-    return {load<IN>(given.operands[X], at), gradient};
+    return gradient;
 }
 
 // Calls use(at, gradient, x less its mean).
 template <class Use> INLINE void walk_gradients(const arguments &given, Use use) {
     const channel_values mean = of_channels(given.operands[SAVED]);
-    walk<AT_ONCE>([&](offset at) { return fetch_inputs(given, at); },
-                  [&](offset at, inputs in) {
-                      if (WRITES_KEPT)
-                          store<OUT>(given.operands[KEPT], at, in.gradient);
-                      EACH(j) in.x.of[j] -= mean.of[j % LANES];
-                      use(at, in.gradient, in.x);
-                  });
+    const auto fetch = [&](offset at) {
+        const floats gradient = fetch_gradient(given, at);
+        return inputs{load<IN>(given.operands[X], at), gradient};
+    };
+    walk<AT_ONCE>(fetch, [&](offset at, inputs in) {
+        if (WRITES_KEPT)
+            store<OUT>(given.operands[KEPT], at, in.gradient);
+        EACH(j) in.x.of[j] -= mean.of[j % LANES];
+        use(at, in.gradient, in.x);
+    });
 }
 
-#if SUMMING
+#if FOLDED
+
+KERNEL {
+    channel_values sums[1] = {};
+    if (channels::column() < COLUMNS) {
+        walk<AT_ONCE>([&](offset at) { return fetch_gradient(given, at); },
+                      [&](offset at, const floats &gradient) {
+                          store<OUT>(given.operands[DX], at, gradient);
+                          EACH(j) sums[0].of[j % LANES] += gradient.of[j];
+                      });
+    }
+    if (channels::sum_over_shares(given, sums))
+        store<f32>(given.operands[DSHIFT], channels::column(), sums[0]);
+}
+
+#elif SUMMING
 
 KERNEL {
     channel_values sums[2] = {};

@@ -208,6 +208,7 @@ static op_writer *const writers[KERNEL_OPS] = {
     [KERNEL_CHAIN] = write_chain,
     [KERNEL_BLEND] = write_blend,
     [KERNEL_DROPOUT] = write_dropout,
+    [KERNEL_FOLD_NORM] = write_fold_norm,
     [KERNEL_EMBEDDING] = write_embedding,
     [KERNEL_EMBEDDING_BACKWARD] = write_embedding_backward,
     [KERNEL_ATTENTION] = write_attention,

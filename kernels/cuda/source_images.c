@@ -36,7 +36,7 @@ const char *write_batch_norm(writer *w) {
     } else {
         rows_at_once = w->source->block / cover_columns(w);
     }
-    w->source->stages = p->flags & (WITH_RUNNING | WITH_DEFERRED) ? 1 : 2;
+    w->source->stages = p->flags & (WITH_RUNNING | WITH_DEFERRED | WITH_FOLDED) ? 1 : 2;
     bool summing = w->stage == 0 && !(p->flags & WITH_RUNNING);
     share_rows(w, divide_up(p->rows, rows_at_once), summing ? BLOCKS_PER_SM : 4 * BLOCKS_PER_SM,
                summing ? 2 : 0);
@@ -51,10 +51,18 @@ const char *write_batch_norm(writer *w) {
     define_flag(w, "HAS_MASK", WITH_MASK);
     define_flag(w, "HAS_GAINS", WITH_GAINS);
     define_flag(w, "DEFERRED", WITH_DEFERRED);
+    define_flag(w, "FOLDED", WITH_FOLDED);
     define_flag(w, "RUNNING", WITH_RUNNING);
     define_real(w, "RATE", p->layer.rate);
     define_real(w, "EPSILON", p->layer.epsilon);
     return p->op == KERNEL_BATCH_NORM ? "batch_norm.cu" : "batch_norm_backward.cu";
+}
+
+const char *write_fold_norm(writer *w) {
+    fit_width_to_rows(w);
+    w->blocks = divide_up(w->problem->rows, w->source->block / WARP);
+    define(w, "TERMS", w->problem->depth);
+    return "fold_norm.cu";
 }
 
 /* A square, unless the other side is short: then as much longer as keeps the area. */

@@ -54,7 +54,7 @@ op_writer write_cross_entropy, write_embedding, write_embedding_backward, write_
 op_writer write_attention;
 
 /* source_images.c */
-op_writer write_batch_norm, write_reorder, write_pool;
+op_writer write_batch_norm, write_fold_norm, write_reorder, write_pool;
 bool takes_layouts(const kernel_problem *problem);
 
 #endif

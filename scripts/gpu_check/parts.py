@@ -11,7 +11,7 @@ from job import Part
 from speed import Workload
 
 BUILD = "build"
-SUITES = ["cudnn", "kernels", "device", "training", "search", "user_kernel", "gemm"]
+SUITES = ["cudnn", "kernels", "device", "training", "folded_norms", "search", "user_kernel", "gemm"]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
 LARGE_BATCHES = {"mlp": 4096, "resnet18": 512, "resnet50": 256, "gpt-tiny": 64, "gpt2": 32}
 PUBLISHED = ["gpt2", "resnet50"]

@@ -96,7 +96,7 @@ set_target_properties(record_gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 add_custom_target(gpu_check_programs)
 add_dependencies(gpu_check_programs autotune_program autotune-db bench_gemm_overhead
                  bench_kernel_times bench_step_server bench_timers record_gpu gpu_device gpu_gemm
-                 gpu_kernels gpu_passes gpu_search gpu_training gpu_user_kernel)
+                 gpu_folded_norms gpu_kernels gpu_passes gpu_search gpu_training gpu_user_kernel)
 add_custom_target(gpu_check_rehearsal)
 add_dependencies(gpu_check_rehearsal gpu_check_programs cuda_trainer_on_doubles double_cublasLt
                  double_cupti double_nvidia-ml double_nvrtc)

@@ -145,22 +145,14 @@ Test(gpu_training, small_a_graph_gives_the_same_bits_as_its_launches) {
     cr_expect_arr_eq(launched, replayed, sizeof *launched);
 }
 
-static size_t count_with(const autotune_trainer *trainer, unsigned flag) {
-    const program *code = &trainer->steps[0].executor.code;
-    size_t count = 0;
-    for (size_t n = 0; n < code->instruction_count; n++)
-        count += (code->instructions[n].problem.flags & flag) != 0;
-    return count;
-}
-
 Test(gpu_training, compiling_uses_epilogues_and_chains) {
     recipe how = {FP16, COMPILE_DEFAULT, FORM_FUSED};
     autotune_trainer *mlp = trainer_on("cuda", small_mlp(), &adamw, how);
     autotune_trainer *tangle = trainer_on("cuda", tangle_model(), &adamw, how);
-    cr_expect(count_with(mlp, WITH_RELU) == 1 && count_with(mlp, WITH_GELU) == 1 &&
-              count_with(mlp, WITH_A_SUM) == 1 && count_with(mlp, WITH_COLUMN_SUM) == 2);
+    cr_expect(count_ops_with(mlp, WITH_RELU) == 1 && count_ops_with(mlp, WITH_GELU) == 1 &&
+              count_ops_with(mlp, WITH_A_SUM) == 1 && count_ops_with(mlp, WITH_COLUMN_SUM) == 2);
     cr_expect_eq(mlp->steps[0].executor.code.instruction_count, 15);
-    cr_expect_geq(count_with(tangle, WITH_LINKS), 3);
+    cr_expect_geq(count_ops_with(tangle, WITH_LINKS), 3);
     autotune_trainer_free(mlp);
     autotune_trainer_free(tangle);
 }
@@ -178,8 +170,8 @@ Test(gpu_training, only_max_autotune_folds_a_residual_and_gelus_slope_into_produ
     for (compile_mode mode = COMPILE_REDUCE_OVERHEAD; mode <= COMPILE_MAX_AUTOTUNE; mode++) {
         autotune_trainer *trainer =
             trainer_on("cuda", residual_mlp(), &adamw, (recipe){FP16, mode, FORM_FUSED});
-        cr_expect_eq(count_with(trainer, WITH_GELU_SLOPE), mode == COMPILE_MAX_AUTOTUNE);
-        cr_expect_eq(count_with(trainer, WITH_RESIDUAL), mode == COMPILE_MAX_AUTOTUNE);
+        cr_expect_eq(count_ops_with(trainer, WITH_GELU_SLOPE), mode == COMPILE_MAX_AUTOTUNE);
+        cr_expect_eq(count_ops_with(trainer, WITH_RESIDUAL), mode == COMPILE_MAX_AUTOTUNE);
         autotune_trainer_free(trainer);
     }
     expect_to_follow_the_cpu(residual_mlp, &adamw, PRECISION_FP16);

@@ -144,3 +144,11 @@ double small_distance(autotune_trainer *a, autotune_trainer *b, home where) {
     }
     return worst;
 }
+
+size_t count_ops_with(const autotune_trainer *trainer, unsigned flag) {
+    const program *code = &trainer->steps[0].executor.code;
+    size_t count = 0;
+    for (size_t n = 0; n < code->instruction_count; n++)
+        count += (code->instructions[n].problem.flags & flag) != 0;
+    return count;
+}

@@ -22,4 +22,7 @@ autotune_trainer *small_trainer(small_net which, size_t batch_size,
  * at least a tenth of the mean tensor's norm. HOME_WEIGHTS includes the running statistics. */
 double small_distance(autotune_trainer *a, autotune_trainer *b, home where);
 
+/* The ops of its full pass that have a flag. */
+size_t count_ops_with(const autotune_trainer *trainer, unsigned flag);
+
 #endif

@@ -108,15 +108,8 @@ static void expect_to_follow_the_cpu(recipe how) {
     if (!is_offered(how.precision))
         return;
     autotune_trainer *pair[] = {resnet_on("cpu", (recipe){FP32}), resnet_on("cuda", how)};
-    const program *code = &pair[1]->steps[0].executor.code;
-    size_t masks = 0;
-    size_t deferred = 0;
-    for (size_t n = 0; n < code->instruction_count; n++) {
-        masks += (code->instructions[n].problem.flags & WITH_MASK) != 0;
-        deferred += (code->instructions[n].problem.flags & WITH_DEFERRED) != 0;
-    }
-    cr_expect_eq(deferred, how.compile == COMPILE_MAX_AUTOTUNE ? 2 : 0);
-    cr_expect_eq(masks, how.compile == COMPILE_MAX_AUTOTUNE ? 2 * RELUS : 0);
+    cr_expect_eq(count_ops_with(pair[1], WITH_DEFERRED), how.compile == COMPILE_MAX_AUTOTUNE ? 2 : 0);
+    cr_expect_eq(count_ops_with(pair[1], WITH_MASK), how.compile == COMPILE_MAX_AUTOTUNE ? 2 * RELUS : 0);
     for (size_t step = 0; step <= STEPS; step++) {
         autotune_batch batch = small_batch(SMALL_RESNET, BATCH, 2 + step);
         double losses[2] = {NAN, NAN};
