@@ -4,7 +4,6 @@
 #include "ops/verify.h"
 
 #include <stdio.h>
-#include <string.h>
 
 enum { AUDITED_NAME_SIZE = PROBLEM_NAME_SIZE + KERNEL_NAME_SIZE };
 
@@ -87,15 +86,12 @@ autotune_status audit_kernels(audit *self, autotune_trainer *trainer) {
     return status;
 }
 
-/* The search comes back to a configuration to time it, and no audit may be part of that. The
- * name covers the variants of the ops that start as given. */
-static void name_configuration(const autotune_trainer *trainer, const char *of_ops,
-                               char name[HASH_TEXT_SIZE]) {
+/* The search comes back to a configuration to time it, and no audit may be part of that. */
+static void name_configuration(const autotune_trainer *trainer, char name[HASH_TEXT_SIZE]) {
     hash sum = {0};
     const recipe *how = &trainer->how;
     const char *problem = NULL;
     json_t *variant = NULL;
-    hash_text(&sum, of_ops);
     hash_text(&sum, how->precision->name);
     hash_number(&sum, how->compile);
     hash_number(&sum, how->form);
@@ -104,10 +100,24 @@ static void name_configuration(const autotune_trainer *trainer, const char *of_o
     hash_number(&sum, how->loss_chunk);
     hash_number(&sum, how->recomputes);
     json_object_foreach(trainer->variants, problem, variant) {
-        if (strncmp(problem, of_ops, strlen(of_ops)) != 0)
-            continue;
         hash_text(&sum, problem);
         hash_text(&sum, json_string_value(variant));
+    }
+    hash_format(&sum, name);
+}
+
+/* By its kernels, which many configurations share. */
+static void name_update(const autotune_trainer *trainer, char name[HASH_TEXT_SIZE]) {
+    hash sum = {0};
+    for (const compiled *step = trainer->steps; step < trainer->steps + KEPT_EXECUTORS; step++) {
+        for (size_t n = 0; step->ready && n < step->executor.code.instruction_count; n++) {
+            const kernel *each = &step->executor.launches[n].kernel;
+            kernel_op op = each->problem.op;
+            char own[AUDITED_NAME_SIZE];
+            if (each->problem.flags & WITH_UPDATE ||
+                (op >= KERNEL_SUM_SQUARES && op <= KERNEL_UPDATE))
+                hash_text(&sum, name_kernel(each, own));
+        }
     }
     hash_format(&sum, name);
 }
@@ -116,14 +126,14 @@ autotune_status audit_step(audit *self, autotune_trainer *trainer, const autotun
     if (self->configuration == trainer->configuration)
         return trainer_step(trainer, batch);
     char name[HASH_TEXT_SIZE];
-    name_configuration(trainer, "", name);
+    name_configuration(trainer, name);
     if (json_object_get(self->passed, name)) {
         self->configuration = trainer->configuration;
         return trainer_step(trainer, batch);
     }
     TRY(audit_kernels(self, trainer));
     char update[HASH_TEXT_SIZE];
-    name_configuration(trainer, kernel_op_name(KERNEL_UPDATE), update);
+    name_update(trainer, update);
     TRY(json_object_get(self->passed, update) ? trainer_step(trainer, batch)
                                               : replay_step(trainer, batch));
     TRY(remember(self, update));

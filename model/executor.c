@@ -65,7 +65,7 @@ autotune_status executor_bind(executor *self, engine *on, void *const *homes,
 static autotune_status round_operands(const executor *self, size_t number) {
     const instruction *each = &self->code.instructions[number];
     kernel_op op = each->problem.op;
-if (op != KERNEL_MATMUL && op != KERNEL_ATTENTION && op != KERNEL_ATTENTION_BACKWARD &&
+    if (op != KERNEL_MATMUL && op != KERNEL_ATTENTION && op != KERNEL_ATTENTION_BACKWARD &&
         op != KERNEL_CROSS_ENTROPY)
         return AUTOTUNE_OK;
     operand_shape shapes[MOST_OPERANDS];

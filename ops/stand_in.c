@@ -80,7 +80,7 @@ autotune_status verify_at_any_size(const kernel *subject, json_t *passed) {
     if (status == AUTOTUNE_ERROR_DEVICE) /* this variant has nothing for that size */
         status = kernel_open(&small, subject->engine, &smaller, DEFAULT_VARIANT);
     TRY(status);
-    status = verify_kernel(&small);
+    status = verify_results(&small);
     kernel_close(&small);
     if (status == AUTOTUNE_OK)
         json_object_set_new(passed, name, json_true()); /* or else it runs again */

@@ -60,7 +60,20 @@ static autotune_status compare(const kernel *subject, const operand_shape *shape
 typedef struct comparison {
     operand_set operands;
     void *got[MOST_OPERANDS], *truth[MOST_OPERANDS];
+    size_t input_ends; /* the bytes of an input that are read back, at each end */
 } comparison;
+
+static autotune_status read_back(comparison *self, engine *on, size_t operand) {
+    const operand_shape *shape = &self->operands.shapes[operand];
+    char *got = self->got[operand];
+    const char *stored = self->operands.device[operand];
+    size_t size = operand_size(shape);
+    size_t end = self->input_ends;
+    if (shape->written || size / 2 <= end)
+        return engine_read(on, got, stored, size);
+    TRY(engine_read(on, got, stored, end));
+    return engine_read(on, got + size - end, stored + size - end, end);
+}
 
 static autotune_status run_both(comparison *self, const kernel *subject) {
     TRY(operands_make(&self->operands, subject->engine, &subject->problem));
@@ -82,8 +95,7 @@ static autotune_status run_both(comparison *self, const kernel *subject) {
     TRY(kernel_run(subject, self->operands.device));
     for (size_t i = 0; i < MOST_OPERANDS; i++)
         if (self->got[i])
-            TRY(engine_read(subject->engine, self->got[i], self->operands.device[i],
-                            operand_size(&self->operands.shapes[i])));
+            TRY(read_back(self, subject->engine, i));
     return AUTOTUNE_OK;
 }
 
@@ -125,8 +137,8 @@ static autotune_status compare_all(comparison *self, const kernel *subject) {
     return AUTOTUNE_OK;
 }
 
-autotune_status verify_kernel(const kernel *subject) {
-    comparison self = {0};
+static autotune_status verify(const kernel *subject, size_t input_ends) {
+    comparison self = {.input_ends = input_ends};
     autotune_status status = run_both(&self, subject);
     if (status == AUTOTUNE_OK)
         status = compare_all(&self, subject);
@@ -136,6 +148,14 @@ autotune_status verify_kernel(const kernel *subject) {
         free(self.truth[i]);
     }
     return verify_blame(subject, status);
+}
+
+autotune_status verify_kernel(const kernel *subject) {
+    return verify(subject, SIZE_MAX);
+}
+
+autotune_status verify_results(const kernel *subject) {
+    return verify(subject, subject->engine->backend->is_accelerator ? 4096 : SIZE_MAX);
 }
 
 autotune_status verify_blame(const kernel *subject, autotune_status status) {

@@ -7,6 +7,8 @@
 
 /* Fails, naming the operand and the element, if any is further off than its type explains. */
 autotune_status verify_kernel(const kernel *subject);
+/* The same, but an accelerator sends back only both ends of what the kernel may not write to. */
+autotune_status verify_results(const kernel *subject);
 
 /* stand_in.c: the same in a moment: a sample of a product's or a convolution's result, and any
  * other op at a smaller size. Many problems shrink to the same one, so `passed`, an object or NULL,

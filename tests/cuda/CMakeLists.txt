@@ -48,7 +48,7 @@ target_sources(real_registers PRIVATE ${PROJECT_SOURCE_DIR}/cli/models.c)
 target_sources(double_large_search PRIVATE ${PROJECT_SOURCE_DIR}/cli/models.c
                ${PROJECT_SOURCE_DIR}/bench/support/traffic.c)
 set(modelled code_cache_write compiler_fetch difference_expect difference_measure kernel_run
-    pass_run trainer_configure trainer_fill_tensor trainer_step verify_kernel verify_spots)
+    pass_run trainer_configure trainer_fill_tensor trainer_step verify_results verify_spots)
 list(TRANSFORM modelled PREPEND LINKER:--wrap=)
 target_link_options(double_large_search PRIVATE ${modelled})
 target_link_libraries(double_large_search PRIVATE double_cuda)

@@ -41,7 +41,7 @@ WRAP(pass_run);
 WRAP(trainer_configure);
 WRAP(trainer_fill_tensor);
 WRAP(trainer_step);
-WRAP(verify_kernel);
+WRAP(verify_results);
 WRAP(verify_spots);
 
 autotune_status __wrap_kernel_run(const kernel *self, void *const *operands) {
@@ -109,8 +109,8 @@ autotune_status __wrap_verify_spots(const kernel *subject) {
     return pardon(__real_verify_spots(subject));
 }
 
-autotune_status __wrap_verify_kernel(const kernel *subject) {
-    return pardon(__real_verify_kernel(subject));
+autotune_status __wrap_verify_results(const kernel *subject) {
+    return pardon(__real_verify_results(subject));
 }
 
 autotune_status __wrap_difference_expect(step_result baseline, const buffer_set *before,
@@ -187,11 +187,11 @@ Test(double_large_search, the_first_of_gpt2_moves_under_100_mb_in_all) {
 }
 
 /* With no time spent on compiling, it takes the most steps and audits the most kernels. */
-Test(double_large_search, a_later_one_moves_under_100_mb_beside_its_batches) {
+Test(double_large_search, so_does_a_later_one) {
     plant("hollow");
     has_cached_code = true;
     expect_bf16_in_time("gpt2", 32);
-    cr_expect_lt(crossed() - batch_bytes, 100000000);
+    cr_expect_lt(crossed(), 100000000);
 }
 
 /* In fp32 their activations take 28, 34 and 26 GB. */

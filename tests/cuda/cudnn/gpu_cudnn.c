@@ -108,8 +108,10 @@ static void expect_to_follow_the_cpu(recipe how) {
     if (!is_offered(how.precision))
         return;
     autotune_trainer *pair[] = {resnet_on("cpu", (recipe){FP32}), resnet_on("cuda", how)};
-    cr_expect_eq(count_ops_with(pair[1], WITH_DEFERRED), how.compile == COMPILE_MAX_AUTOTUNE ? 2 : 0);
-    cr_expect_eq(count_ops_with(pair[1], WITH_MASK), how.compile == COMPILE_MAX_AUTOTUNE ? 2 * RELUS : 0);
+    cr_expect_eq(count_ops_with(pair[1], WITH_DEFERRED),
+                 how.compile == COMPILE_MAX_AUTOTUNE ? 2 : 0);
+    cr_expect_eq(count_ops_with(pair[1], WITH_MASK),
+                 how.compile == COMPILE_MAX_AUTOTUNE ? 2 * RELUS : 0);
     for (size_t step = 0; step <= STEPS; step++) {
         autotune_batch batch = small_batch(SMALL_RESNET, BATCH, 2 + step);
         double losses[2] = {NAN, NAN};
