@@ -136,7 +136,7 @@ typedef enum kernel_flag {
      * tap, as -1, where its result is not positive. */
     WITH_GAINS = 1 << 26,
     /* A batch norm's gradient leaves only g, in dx's place, and the shift's gradient. The rest is
-     * for KERNEL_FOLD_NORM, which always has it. */
+     * for KERNEL_FOLD_NORM, which always has this flag. */
     WITH_FOLDED = 1 << 28,
     /* These save traffic, but may well cost time, so only max-autotune asks for them. */
     BOLD_FLAGS =

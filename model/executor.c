@@ -61,12 +61,15 @@ autotune_status executor_bind(executor *self, engine *on, void *const *homes,
     return engine_open_together(self->engine, open_kernels, &(binding){self, variants});
 }
 
-/* The tensors that it multiplies, or its logits, where the step has made them. */
-static autotune_status round_operands(const executor *self, size_t number) {
+/* A product's or attention's inputs, or the logits, where the step has made them. With no loss
+ * scale, gradients would underflow in fp16, so those stay as they are. */
+static autotune_status round_operands(const executor *self, size_t number, bool is_past_loss) {
     const instruction *each = &self->code.instructions[number];
     kernel_op op = each->problem.op;
-    if (op != KERNEL_MATMUL && op != KERNEL_ATTENTION && op != KERNEL_ATTENTION_BACKWARD &&
-        op != KERNEL_CROSS_ENTROPY)
+    bool multiplies =
+        op == KERNEL_MATMUL || op == KERNEL_ATTENTION || op == KERNEL_ATTENTION_BACKWARD;
+    bool may_underflow = is_past_loss && self->rounds_to == AUTOTUNE_F16;
+    if (op != KERNEL_CROSS_ENTROPY && (!multiplies || may_underflow))
         return AUTOTUNE_OK;
     operand_shape shapes[MOST_OPERANDS];
     problem_operands(&each->problem, shapes);
@@ -80,9 +83,11 @@ static autotune_status round_operands(const executor *self, size_t number) {
 
 static autotune_status queue_kernels(void *user) {
     const executor *self = user;
+    bool is_past_loss = false;
     for (size_t n = 0; n < self->code.instruction_count; n++) {
         if (self->rounds_to)
-            TRY(round_operands(self, n));
+            TRY(round_operands(self, n, is_past_loss));
+        is_past_loss |= self->code.instructions[n].problem.op == KERNEL_CROSS_ENTROPY;
         TRY(kernel_run(&self->launches[n].kernel, self->launches[n].operands));
     }
     return AUTOTUNE_OK;

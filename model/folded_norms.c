@@ -56,11 +56,13 @@ static int sum_columns(program *self, int sums, int of, size_t rows, size_t colu
     return EMIT(self, sum, sums, of);
 }
 
-/* The sums of a gradient that an earlier norm has stored, or NO_SLOT. */
-static int known_sums(const program *self, int gradient) {
+/* The sums of its gradient, if an earlier norm over the same channels has stored it; or NO_SLOT. */
+static int known_sums(const program *self, const fold *of) {
+    int gradient = of->norm->operands[NORM_DY];
     for (size_t n = 0; n < self->instruction_count; n++) {
         const instruction *each = &self->instructions[n];
-        if (each->problem.op == KERNEL_BATCH_NORM_BACKWARD &&
+        if (each->problem.op == KERNEL_BATCH_NORM_BACKWARD && each->problem.columns == of->wide &&
+            problem_has_narrow_vectors(&each->problem) &&
             each->operands[each->problem.flags & WITH_FOLDED ? NORM_DX : NORM_KEPT] == gradient)
             return each->operands[NORM_DSHIFT];
     }
@@ -76,7 +78,7 @@ static int emit_gradient(program *self, const fold *of) {
         gate.problem.flags = (gate.problem.flags & ~(unsigned)WITH_KEPT) | WITH_FOLDED;
         return program_emit(self, gate.problem, at, MOST_OPERANDS);
     }
-    int known = known_sums(self, at[NORM_DY]);
+    int known = known_sums(self, of);
     if (known == NO_SLOT)
         sum_columns(self, at[NORM_DSHIFT], at[NORM_DY], of->rows, of->wide);
     else

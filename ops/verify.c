@@ -56,7 +56,7 @@ static autotune_status compare(const kernel *subject, const operand_shape *shape
     return AUTOTUNE_OK;
 }
 
-/* Every operand whole on the host: as the device has it, and as the reference does. */
+/* Every operand whole on the host: as it was made or read back, and as the reference has it. */
 typedef struct comparison {
     operand_set operands;
     void *got[MOST_OPERANDS], *truth[MOST_OPERANDS];
@@ -120,7 +120,7 @@ static void expect_update(const comparison *self, const kernel_problem *problem)
     reference_run(&update, operands);
 }
 
-/* Inputs are compared too: a kernel must not write to them. */
+/* What was read back of the inputs is compared too: a kernel must not write to them. */
 static autotune_status compare_all(comparison *self, const kernel *subject) {
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
         if (!self->truth[i])

@@ -236,3 +236,19 @@ Test(gpu_training, small_inputs_may_be_on_the_gpu_already) {
     engine_release(&trainer->engine, resident);
     autotune_trainer_free(trainer);
 }
+
+Test(gpu_training, a_probe_for_fp16_loses_no_gradient_to_underflow) {
+    enum { SAMPLES = 1024 };
+    const autotune_trainer_options options = {sizeof options, "cuda"};
+    autotune_batch batch = small_batch(SMALL_GPT, SAMPLES, 1);
+    autotune_trainer *pair[2];
+    for (size_t i = 0; i < 2; i++) {
+        pair[i] = small_trainer(SMALL_GPT, SAMPLES, options, (recipe){FP32});
+        pair[i]->steps[0].executor.rounds_to = i ? AUTOTUNE_F16 : 0;
+        EXPECT_OK(trainer_step(pair[i], &batch));
+    }
+    double distance = small_distance(pair[0], pair[1], HOME_GRADIENTS);
+    cr_expect(distance > 0 && distance < 0x1p-12, "%g", distance);
+    autotune_trainer_free(pair[0]);
+    autotune_trainer_free(pair[1]);
+}
