@@ -18,6 +18,7 @@ static struct {
     int (*toy_apply)(void *user, const autotune_config *config);
     int size; /* in the parts' names */
     char applied[PARTS][VALUE_SIZE];
+    double rest_ms; /* of the step, with a=1 */
     double noise, drift, speed, most_offered;
     int rounds, fails_in, first_deep;
     bool is_spoiled;
@@ -50,7 +51,7 @@ static double run_part(int part, const char *value) {
 
 static double begin_step(void) {
     rig.speed = pow(rig.speed, 0.9) * exp(rig.drift * random_normal(&rig.job->noise));
-    return (rig.job->a ? 5 : 60) * rig.speed;
+    return (rig.job->a ? rig.rest_ms : 60) * rig.speed;
 }
 
 static double cost_ms(toy *self) {
@@ -105,6 +106,7 @@ static toy *start(int size) {
     toy *t = rig.job = toy_start("0,1");
     rig.size = size;
     rig.speed = 1;
+    rig.rest_ms = 5;
     rig.toy_apply = t->work.apply;
     for (int part = 0; part < PARTS; part++) {
         autotune_space_add(t->space, name_of(part, name), values);
@@ -140,6 +142,19 @@ Test(parts, each_gets_its_own_best_value_in_a_few_dozen_steps) {
     rig.rounds = 0;
     cr_expect_str_eq(json_text_at(toy_search(t), "source"), "cache");
     cr_expect(rig.rounds == 0 && regret() == 1);
+}
+
+Test(parts, are_searched_where_the_switches_alone_gain_nothing) {
+    const double rests_ms[] = {60, 62, 90};
+    for (size_t i = 0; i < 3; i++) {
+        toy *t = start(128);
+        t->work.signature = (char[]){(char)('a' + i), 0};
+        t->options.total_budget_seconds = 1e9;
+        rig.rest_ms = rests_ms[i];
+        bool is_near = rig.rest_ms < 90;
+        cr_expect_str_eq(json_text_at(toy_search(t), "verdict"), is_near ? "winner" : "baseline");
+        cr_expect(is_near ? regret() == 1 : rig.rounds == 0, "%g ms", rig.rest_ms);
+    }
 }
 
 Test(parts, noise_and_a_drifting_machine_cost_little) {

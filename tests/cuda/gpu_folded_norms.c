@@ -45,6 +45,7 @@ static autotune_model *unlike_norms(void) {
     autotune_tensor flat = autotune_model_dense(m, "a", autotune_model_flatten(m, x), NARROW);
     autotune_tensor weight =
         autotune_model_parameter(m, "b", 2, (size_t[]){WIDE, NARROW}, AUTOTUNE_INIT_NORMAL, 0.3);
+    flat = autotune_model_relu(m, flat);
     flat = autotune_model_batch_norm(m, "b_norm", autotune_model_linear(m, flat, weight, 0), 0, 0);
     x = autotune_model_flatten(m, normed(m, "c", x, 3, 4));
     x = autotune_model_relu(m, autotune_model_add(m, flat, x));

@@ -362,6 +362,12 @@ static bool is_worth_refining_now(const plan *self, size_t leader) {
            (self->terms.is_live ? of->is_confirmed : standing_is_promising(of));
 }
 
+static size_t find_near_tie(const plan *self, size_t leader) {
+    return leader == NONE || !self->proposes || self->terms.is_live
+               ? NONE
+               : refinement_find_near_tie(&self->refining, &self->source, &self->book, leader);
+}
+
 /* Finds an order, or else settles something that brings the end nearer. */
 static autotune_status choose(plan *self, double spent, order *next, bool *found) {
     const trial *defender = &self->book.trials[self->defended == NONE ? BASELINE : self->defended];
@@ -384,8 +390,11 @@ static autotune_status choose(plan *self, double spent, order *next, bool *found
         *found = prove(self, leader, next);
         return AUTOTUNE_OK;
     }
-    if (!*found)
+    size_t near_tie = *found ? NONE : find_near_tie(self, leader);
+    if (!*found && (near_tie == NONE || spent < self->late_at))
         TRY(explore(self, spent, spare, next, found));
+    if (!*found && near_tie != NONE)
+        return refine(self, near_tie, spent, next, found);
     self->cut_short |= self->refining.was_hurried;
     if (!*found && leader != NONE && (leader == BASELINE || !self->terms.is_live) &&
         is_due_for_refining(self, leader))

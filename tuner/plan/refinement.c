@@ -1,12 +1,14 @@
 #include "tuner/plan/refinement.h"
 
 #include "tuner/plan/estimate.h"
+#include "tuner/plan/standing.h"
 
 #include <math.h>
 
 /* A live run pays for each round with a restored state and a step that is undone. */
 enum { FEWEST_ROUNDS = 8, MOST_LIVE_ROUNDS = 24 };
 
+static const double usual_gain = 0.05; /* that parts may make up, in the log of a step's time */
 static const double exploring_share =
     0.6; /* of the rounds and of the time; then the leaders race */
 
@@ -41,6 +43,23 @@ bool refinement_is_due(const refinement *self, const proposals *source, const le
     const trial *of = &book->trials[index];
     return !self->is_barred && !of->is_refined &&
            has_parts(self, source->space, of->config, &(bool){false});
+}
+
+size_t refinement_find_near_tie(const refinement *self, const proposals *source, const ledger *book,
+                                size_t leader) {
+    size_t best = NONE;
+    if (self->found || self->was_hurried || standing_is_promising(&book->trials[leader]))
+        return NONE;
+    double to_beat = book->trials[leader].estimate.cost + usual_gain;
+    for (size_t i = 1; i < book->trial_count; i++) {
+        const trial *each = &book->trials[i];
+        if (trial_is_sound(each) && each->estimate.is_known && each->estimate.cost < to_beat &&
+            refinement_is_due(self, source, book, i)) {
+            best = i;
+            to_beat = each->estimate.cost;
+        }
+    }
+    return best;
 }
 
 /* A trial with the values that were found. Takes over `findings`, which may be NULL. */

@@ -29,6 +29,11 @@ void refinement_close(refinement *self);
 bool refinement_is_due(const refinement *self, const proposals *source, const ledger *book,
                        size_t index);
 
+/* Where no trial is promising, one that nearly ties may still win by its parts. The best such, if
+ * no part has had its turn yet; or NONE. */
+size_t refinement_find_near_tie(const refinement *self, const proposals *source, const ledger *book,
+                                size_t leader);
+
 typedef struct refining_terms {
     double now, seconds; /* on the search's clock */
     bool is_live;
