@@ -39,11 +39,9 @@ static bool find_fold(instruction *all, size_t count, const instruction *norm, f
     if (reader + 1 == all + count || !is_product(reader + 1, norm->operands[NORM_DX], 0))
         return false;
     *found = (fold){norm, reader, reader + 1, p->rows, p->columns, reader->problem.columns};
-    for (const instruction *maker = all; maker < norm; maker++)
-        if (maker->operands[0] == norm->operands[NORM_BACKWARD_X])
-            return is_product(maker, reader->operands[B], WITH_B_TRANSPOSED) &&
-                   maker->problem.columns == found->wide && pays(found);
-    return false;
+    const instruction *maker = program_find_maker(all, norm, norm->operands[NORM_BACKWARD_X]);
+    return maker && is_product(maker, reader->operands[B], WITH_B_TRANSPOSED) &&
+           maker->problem.columns == found->wide && pays(found);
 }
 
 static kernel_problem product(autotune_type type, autotune_type out_type, size_t rows,

@@ -2,19 +2,13 @@
  * for each element, which the forward pass leaves, serves as well. */
 #include "model/program.h"
 
-static instruction *maker_of(const program *self, const instruction *reader, int slot_index) {
-    for (instruction *each = self->instructions; each < reader; each++)
-        if (each->operands[0] == slot_index)
-            return each;
-    return NULL;
-}
-
 void keep_masks(program *self) {
     for (instruction *each = self->instructions;
          each < self->instructions + self->instruction_count; each++) {
         if (each->problem.op != KERNEL_BATCH_NORM_BACKWARD || !problem_takes_mask(&each->problem))
             continue;
-        instruction *norm = maker_of(self, each, each->operands[NORM_BACKWARD_Y]);
+        instruction *norm =
+            program_find_maker(self->instructions, each, each->operands[NORM_BACKWARD_Y]);
         if (!norm || norm->problem.op != KERNEL_BATCH_NORM || !problem_takes_mask(&norm->problem))
             continue;
         operand_shape shapes[MOST_OPERANDS];

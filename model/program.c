@@ -46,6 +46,13 @@ int program_emit(program *self, kernel_problem problem, const int *operands, siz
     return made.operands[0];
 }
 
+instruction *program_find_maker(instruction *first, const instruction *reader, int slot_index) {
+    for (instruction *each = first; each < reader; each++)
+        if (each->operands[0] == slot_index)
+            return each;
+    return NULL;
+}
+
 size_t *program_count_mentions(program *self) {
     size_t *mentions = calloc(self->slot_count + 1, sizeof *mentions);
     self->out_of_memory |= !mentions;

@@ -100,6 +100,9 @@ int program_emit(program *self, kernel_problem problem, const int *operands, siz
     program_emit(self, problem, (const int[]){__VA_ARGS__},                                        \
                  sizeof((const int[]){__VA_ARGS__}) / sizeof(int))
 
+/* The instruction before a reader that has a slot as its operand 0, or NULL. */
+instruction *program_find_maker(instruction *first, const instruction *reader, int slot_index);
+
 /* For each slot, how many operands name it, its writer's too. Free it with free(). */
 size_t *program_count_mentions(program *self);
 

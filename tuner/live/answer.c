@@ -154,19 +154,20 @@ static bool could_beat(const answer *self, const json_t *row, double speedup) {
 }
 
 bool answer_has_rival(const answer *self, const json_t *config, double speedup) {
-    for (size_t i = 0; i < json_array_size(self->rows); i++) {
+    const json_t *winner = answer_find_row(self, config);
+    for (size_t i = 1; i < json_array_size(self->rows); i++) {
         const json_t *row = json_array_get(self->rows, i);
-        if (row != answer_find_row(self, config) && could_beat(self, row, speedup))
+        if (row != winner && could_beat(self, row, speedup))
             return true;
     }
-    return speedup < HOPELESS;
+    return speedup < HOPELESS; /* the baseline */
 }
 
 autotune_status answer_forget_times(answer *self, const json_t *config, double speedup) {
+    const json_t *winner = answer_find_row(self, config);
     for (size_t i = 1; i < json_array_size(self->rows); i++) {
         json_t *row = json_array_get(self->rows, i);
-        if (could_beat(self, row, speedup) ||
-            (row == answer_find_row(self, config) && is_sound(row)))
+        if (could_beat(self, row, speedup) || (row == winner && is_sound(row)))
             TRY(forget_time(row, "to be timed again, since the winner became slower"));
     }
     return fall_back(self);
