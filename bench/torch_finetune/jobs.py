@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from . import data
-from .by_hand import DEVICE, Config, optimizer_form, switch
+from .by_hand import DEVICE, Config, switch
 
 
 class Run(NamedTuple):
@@ -51,14 +51,7 @@ def distilgpt2(run: Run) -> Result:
             disable_tqdm=True,
             dataloader_pin_memory=DEVICE == "cuda",
         )
-        own = {"lr": settings.learning_rate, "weight_decay": 0, **optimizer_form(run.config)}
-        trainer = transformers.Trainer(
-            model,
-            settings,
-            train_dataset=rows,
-            callbacks=[Report()],
-            optimizer_cls_and_kwargs=(torch.optim.AdamW, own) if run.config else None,
-        )
+        trainer = transformers.Trainer(model, settings, train_dataset=rows, callbacks=[Report()])
         trainer.remove_callback(transformers.PrinterCallback)
         tuning = None
         if run.is_tuned:
@@ -86,7 +79,7 @@ def resnet18(run: Run) -> Result:
             return loss
 
         def configure_optimizers(self) -> Any:
-            return torch.optim.AdamW(self.parameters(), 3e-4, **optimizer_form(run.config))
+            return torch.optim.AdamW(self.parameters(), 3e-4)
 
         def on_train_batch_end(self, outputs: Any, *_: Any) -> None:
             self.trainer.should_stop = not run.on_step(float(outputs["loss"]))
@@ -125,7 +118,7 @@ def bert(run: Run) -> Result:
         {"params": [p for p in model.parameters() if p.dim() > 1]},
         {"params": [p for p in model.parameters() if p.dim() <= 1], "weight_decay": 0.0},
     ]
-    optimizer = torch.optim.AdamW(groups, 3e-5, **optimizer_form(run.config))
+    optimizer = torch.optim.AdamW(groups, 3e-5)
     scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=10)
 
     def train_step(batch: Any) -> Any:

@@ -7,16 +7,22 @@ import os
 import resource
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import torch
+from torch.optim.optimizer import (
+    Optimizer,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
-from .by_hand import DEVICE, Config
+from .by_hand import DEVICE, Config, set_form
 from .jobs import JOBS, Result, Run
 
 ENDLESS = 1_000_000  # steps
+WARM_STEPS = 2  # after the first, which hold the compiling for other shapes
 
 
 class Order(NamedTuple):
@@ -37,14 +43,30 @@ def _serve(order: Order, parent: Connection) -> None:
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="lightning|transformers|torch")
     torch.manual_seed(0)
-    began = 0.0
+    config = dict(order.config or {})
+    update = [0.0, 0.0]  # when the optimizer's step began and ended
+
+    def note(edge: int) -> None:
+        torch.get_device_module(DEVICE).synchronize()
+        update[edge] = time.perf_counter()
+
+    def begin_update(optimizer: Optimizer, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Lightning's closure holds the forward and backward pass."""
+        set_form(optimizer, config["optimizer"])
+        with torch.enable_grad():
+            kwargs.get("closure", lambda: None)()
+        note(0)
+        return args, {}
+
+    if config:
+        register_optimizer_step_pre_hook(begin_update)
+        register_optimizer_step_post_hook(lambda *_: note(1))
 
     def on_step(loss: float) -> bool:
-        nonlocal began
-        parent.send((time.perf_counter() - began if began else 0.0, loss))
-        goes_on = bool(parent.recv())
-        began = time.perf_counter()
-        return goes_on
+        parent.send((loss, update[1] - update[0]))
+        goes_on, changes = parent.recv()
+        config.update(changes)
+        return bool(goes_on)
 
     result = JOBS[order.job](Run(order.steps, order.is_tuned, order.config, on_step))
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -52,27 +74,40 @@ def _serve(order: Order, parent: Connection) -> None:
 
 
 class Worker:
-    """It is ready when the first step has run, which is therefore not timed."""
+    """It is ready when the first step has run. `seconds` has that with the start of the process,
+    then each step, and then the ending."""
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
-        self.losses = [pipe.recv()[1]]
+        self.seconds: list[float] = []
+        self.updating: list[float] = []  # of each step's seconds, if it was set by hand
+        self.losses: list[float] = []
+        self._take_step()
 
-    def step(self) -> float:
-        """Gives its seconds."""
-        self._pipe.send(True)
-        seconds, loss = self._pipe.recv()
+    def _wait(self) -> Any:
+        began = time.perf_counter()
+        answer = self._pipe.recv()
+        self.seconds.append(time.perf_counter() - began)
+        return answer
+
+    def _take_step(self) -> None:
+        loss, updating = self._wait()
         self.losses.append(loss)
-        return float(seconds)
+        self.updating.append(updating)
+
+    def step(self, form: str | None) -> None:
+        """One that was set by hand can change its optimizer's form."""
+        self._pipe.send((True, {"optimizer": form} if form else {}))
+        self._take_step()
 
     def end(self) -> Ending:
-        self._pipe.send(False)
-        ending: Ending = self._pipe.recv()
+        self._pipe.send((False, {}))
+        ending: Ending = self._wait()
         return ending
 
 
 @contextlib.contextmanager
-def working(order: Order) -> Iterator[Worker]:
+def _working(order: Order) -> Iterator[Worker]:
     context: Any = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(order, theirs))
@@ -83,3 +118,15 @@ def working(order: Order) -> Iterator[Worker]:
     finally:
         process.kill()
         process.join()
+
+
+@contextlib.contextmanager
+def in_turns(orders: list[Order], steps: int, forms: Sequence[str] = ()) -> Iterator[list[Worker]]:
+    """Each makes `steps` after its first. They take turns at each batch, and to go first, so that
+    the machine's drift favours none. The `forms` of the optimizer follow one another."""
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(_working(order)) for order in orders]
+        for turn in range(steps):
+            for worker in workers[:: 1 if turn % 2 else -1]:
+                worker.step(forms[turn % len(forms)] if forms else None)
+        yield workers
