@@ -10,8 +10,10 @@ import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, SingleDeviceStrategy
 
-from autotune.torch._halves import Attachment, Halves, Job, like, replaced
+from autotune.torch._halves import Attachment, Halves, Job
 from autotune.torch._messages import warn_untuned
+from autotune.torch._update import has_forms
+from autotune.torch._wrappers import like, replaced
 
 __all__ = ["Tune"]
 
@@ -103,7 +105,7 @@ class Tune(Attachment, Callback):
         self._undo.callback(halves.close)
         self._undo.enter_context(replaced(loop, "_make_closure", make_tuned_closure))
         # One that has forms calls its closure once, and first. Others may call it often.
-        if "foreach" in optimizer.defaults and type(optimizer).__module__.startswith("torch."):
+        if has_forms(optimizer):
             step = like(optimizer.step, partial(_step_after_closure, halves.update))
             self._undo.enter_context(replaced(optimizer, "step", step))
         else:

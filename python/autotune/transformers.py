@@ -6,8 +6,9 @@ from typing import Any
 
 from transformers import Trainer, TrainerCallback
 
-from autotune.torch._halves import Attachment, Halves, Job, like, replaced
+from autotune.torch._halves import Attachment, Halves, Job
 from autotune.torch._messages import warn_untuned
+from autotune.torch._wrappers import like, replaced
 
 __all__ = ["Tuning", "attach"]
 

@@ -15,7 +15,14 @@
 enum { ALIGNMENT = 64, NEGLIGIBLE = 4 << 20 /* bytes, which are not worth a look at the memory */ };
 enum { LEDGERS_ROOM = 16 << 20 /* for the trials of a space of hundreds of knobs */ };
 
-static const double most_of_the_job = 1.5; /* in memory, for all snapshots and that together */
+/* Of the job's memory, for that and for the snapshots of all searches in the process. A live run
+ * can least afford them: it holds them when the job is at its peak. */
+static const double most_of_the_job = 1.5, most_of_a_live_job = 0.75;
+static _Atomic size_t all_resident;
+
+size_t snapshots_resident(void) {
+    return all_resident;
+}
 
 static size_t kept_size(const buffer *item, bool bytes) {
     return bytes || item->type != AUTOTUNE_BYTES ? round_up(buffer_size(item), ALIGNMENT) : 0;
@@ -66,9 +73,9 @@ static autotune_status find_room(snapshot *self, size_t wanted, size_t *room) {
         return AUTOTUNE_OK;
     double safe = spare_part(in, cpu_free_memory(), in->resident);
     double job = (double)in->job_bytes;
-    double modest = in->keeps_off_host ? 0
-                                       : most_of_the_job * job - fmin(job / 10, LEDGERS_ROOM) -
-                                             (double)in->resident;
+    double most = (in->is_live ? most_of_a_live_job : most_of_the_job) * job;
+    double modest =
+        in->keeps_off_host ? 0 : most - fmin(job / 10, LEDGERS_ROOM) - (double)all_resident;
     if ((double)wanted <= fmin(safe, modest))
         return AUTOTUNE_OK;
     autotune_status status = spill_file_open(wanted, &self->file);
@@ -106,6 +113,7 @@ static autotune_status lay_out(snapshot *self, const buffer_set *live, bool byte
     self->memory = memory;
     self->memory_size = used;
     self->store->resident += used;
+    all_resident += used;
     for (buffer *item = self->set.items; item < self->set.items + self->set.count; item++)
         if (!item->on && !item->spilled && kept_size(item, bytes))
             item->data = (char *)memory + item->offset;
@@ -257,6 +265,7 @@ void snapshot_free(snapshot *self) {
     if (self->memory && self->store) {
         munmap(self->memory, self->memory_size);
         self->store->resident -= self->memory_size;
+        all_resident -= self->memory_size;
     }
     if (self->lender && self->store) {
         self->lender->kind->release(self->lender, self->borrowed);

@@ -13,7 +13,11 @@ typedef struct store {
     size_t borrowed;  /* the bytes that they hold on an accelerator */
     /* A memory limit is for the job to fill, so they stay out of the memory that it is on. */
     bool keeps_off_device, keeps_off_host;
+    bool is_live;
 } store;
+
+/* The bytes that all stores hold in memory. */
+size_t snapshots_resident(void);
 
 /* Start from {0}. Free it before its buffers' accelerator is closed. */
 typedef struct snapshot {

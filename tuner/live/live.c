@@ -90,7 +90,7 @@ static autotune_status begin(autotune_live *self) {
         return OUT_OF_MEMORY("a live run");
     self->books.training_steps =
         (uint64_t)team_max(&asked->ranks, (double)asked->settings.training_steps);
-    self->keep.check.both.is_strict = true;
+    self->keep.check.both.is_strict = run->store.is_live = true;
     self->keep.checks = !asked->settings.skip_check;
     self->is_retired = asked->settings.mode == AUTOTUNE_MODE_OFF;
     if (!self->is_retired)

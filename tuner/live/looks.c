@@ -158,12 +158,12 @@ static void price_order(looks *self) {
         account_price(self->books, seconds_to_rehearse(self) + self->overhead + self->restart) +
         compiling;
     self->likely_gain = likely_gain(self);
-    bool secures = self->likely_gain > 0 || self->next.why == TO_CHECK || compiling > 0;
-    self->why = secures ? TO_SECURE : TO_EXPLORE;
+    bool secures = self->likely_gain > 0 || self->next.why == TO_CHECK;
+    self->why = compiling > 0 ? TO_COMPILE : secures ? TO_SECURE : TO_EXPLORE;
 }
 
 static double compiling_credit(const looks *self) {
-    return fmax(account_credit(self->books, TO_SECURE, 0), 1e-9);
+    return fmax(account_credit(self->books, TO_COMPILE, 0), 1e-9);
 }
 
 /* A candidate may be left that was too dear to compile. */

@@ -49,12 +49,12 @@ static double worth_a_look(const account *self, double steps) {
     return promised_share * steps * self->step / fmax(1, self->speedup);
 }
 
-static double first_look(const account *self) {
+static double first_look(const account *self, expense why) {
     if (self->has_looked)
         return 0;
     if (!self->training_steps)
         return USUAL_FIRST_LOOK * dearness(self) * self->step;
-    return fmax(self->speedup > 1 ? 0 : LEAST_FIRST_LOOK * self->step,
+    return fmax(self->speedup > 1 || why == TO_COMPILE ? 0 : LEAST_FIRST_LOOK * self->step,
                 worth_a_look(self, (double)self->training_steps));
 }
 
@@ -62,11 +62,11 @@ double account_credit(const account *self, expense why, double gain) {
     if (self->steps < 2) /* the first step says little of the rest */
         return 0;
     double loan = fmax(0, gain) * fmin(HORIZON * dearness(self), steps_left(self) / 2) * self->step;
-    double advance = first_look(self) + fmin(self->overhead, free_overhead) +
+    double advance = first_look(self, why) + fmin(self->overhead, free_overhead) +
                      fmin(self->lent + loan, MOST_LENT * dearness(self) * self->step);
-    double savings = why == TO_SECURE ? securing_share * self->saved
-                                      : fmin(exploring_share * self->saved,
-                                             worth_a_look(self, steps_left(self)));
+    double savings = why != TO_EXPLORE ? securing_share * self->saved
+                                       : fmin(exploring_share * self->saved,
+                                              worth_a_look(self, steps_left(self)));
     double credit = fmax(advance, running_share * self->untuned) + savings - self->spent;
     return fmin(credit, fmax(likely_gain, gain) * steps_left(self) * self->step);
 }

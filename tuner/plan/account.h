@@ -33,7 +33,8 @@ double account_price(const account *self, double seconds);
 
 typedef enum expense {
     TO_EXPLORE, /* which may find nothing, and so gets little of what was saved */
-    TO_SECURE   /* a gain: by a proof, an audit, or compiling */
+    TO_COMPILE, /* which a short run's first look is not stretched for */
+    TO_SECURE   /* a gain: by a proof or an audit */
 } expense;
 
 /* What may be spent now. A likely `gain`, as a share of the step, can be borrowed against. */

@@ -186,7 +186,7 @@ autotune_status runner_list_safely(runner *self) {
 /* The bytes in use on the device, less the search's own copies. What an earlier trial freed, and
  * the allocator kept, must not put this one over the limit. */
 static autotune_status sample_memory(runner *self, size_t *bytes) {
-    size_t own = self->store.resident;
+    size_t own = snapshots_resident();
     size_t on_host = 0;
     TRY(cpu_device.memory_in_use(NULL, &on_host));
 #ifdef __GLIBC__

@@ -2,7 +2,8 @@
 
 try:
     from autotune.torch._quick import AutoTune, quick_optimize
-    from autotune.torch._tune import TunedStep, tune
+    from autotune.torch._tune import tune
+    from autotune.torch._tuned_step import TunedStep
 except ModuleNotFoundError as missing:
     if missing.name == "torch":
         missing.msg = "autotune.torch needs PyTorch: pip install torch"

@@ -5,9 +5,9 @@ import contextlib
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,29 +18,9 @@ from autotune.torch._knobs import knob_of, terms_of
 from autotune.torch._messages import say
 from autotune.torch._session import Settings
 from autotune.torch._state import Subject
-from autotune.torch._tune import TunedStep, as_state
-
-_PASS_KNOBS = ("precision", "compile", "layout", "attention", "threads")
-_RECENT_UPDATES = 64
-
-
-@contextlib.contextmanager
-def replaced(holder: Any, name: str, value: Any) -> Iterator[None]:
-    """On this object alone."""
-    earlier = vars(holder).get(name)
-    vars(holder)[name] = value
-    try:
-        yield
-    finally:
-        if earlier is None:
-            vars(holder).pop(name, None)
-        else:
-            vars(holder)[name] = earlier
-
-
-def like(original: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
-    """With the marks that a scheduler leaves on an optimizer's `step`, and looks for."""
-    return wraps(original)(lambda *args, **kwargs: function(*args, **kwargs))
+from autotune.torch._tune import as_state
+from autotune.torch._tuned_step import TunedStep
+from autotune.torch._update import PASS_KNOBS, RECENT_UPDATES, joined, tuned_update
 
 
 @dataclass
@@ -61,22 +41,21 @@ class Halves:
     def __init__(self, job: Job, run_pass: Callable[..., Any], update: Callable[..., Any]) -> None:
         self._job, self._run_pass = job, run_pass
         self._deferred: list[Callable[[], object]] = []
-        self._rests: deque[float] = deque(maxlen=_RECENT_UPDATES)
-        self._seconds: list[deque[float]] = [deque(maxlen=_RECENT_UPDATES) for _ in range(2)]
+        self._rests: deque[float] = deque(maxlen=RECENT_UPDATES)
+        self._seconds: list[deque[float]] = [deque(maxlen=RECENT_UPDATES) for _ in range(2)]
         self._began = self._inside = 0.0
-        terms, cpu = terms_of(job.pin), torch.device("cpu")
-        of_optimizer = [term for term in terms if knob_of(term) == "optimizer"]
-        of_pass = [term for term in terms if term not in of_optimizer]
+        cpu = torch.device("cpu")
+        of_pass = [term for term in terms_of(job.pin) if knob_of(term) != "optimizer"]
         passes = job.updates and job.updates * job.passes_per_update
         self._pass = TunedStep(
             self._attempt_pass,
             Subject(job.model, (), job.state, job.functions, cpu),
-            Settings("forward and backward", ",".join(of_pass), passes, None, True, _PASS_KNOBS),
+            Settings("forward and backward", ",".join(of_pass), passes, None, True, PASS_KNOBS),
         )
-        self._update = TunedStep(
+        self._update = tuned_update(
             update,
             Subject(job.model, [job.optimizer], job.optimizer_state, (), cpu),
-            Settings("update", ",".join(of_optimizer), job.updates, None, True, ["optimizer"]),
+            Settings("", job.pin, job.updates, None, True),
         )
 
     def defer(self, function: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
@@ -114,23 +93,15 @@ class Halves:
     @property
     def result(self) -> dict[str, Any]:
         """Of a whole update, with what the framework does around the halves."""
-        halves = {"pass": self._pass.result, "update": self._update.result}
-        first, second = halves.values()
-        whole = {**first, "config": {**first["config"], **second["config"]}, "halves": halves}
-        whole.update(dict.fromkeys(["baseline_ms", "best_ms", "speedup_ci", "break_even_steps"]))
-        whole["speedup"], whole["finalists"] = None, []
-        if second["verdict"] == "winner":
-            whole["verdict"] = "winner"
-        for key in ("trials", "rejected_trials", "search_s"):
-            whole[key] = first.get(key, 0) + second.get(key, 0)
-        if self._rests:
-            counts = self._job.passes_per_update, 1
-            best = baseline = 1e3 * statistics.median(self._rests)
-            for count, half, seconds in zip(counts, halves.values(), self._seconds, strict=True):
-                ms = count * (half.get("best_ms") or 1e3 * statistics.median(seconds or [0]))
-                best, baseline = best + ms, baseline + ms * (half["speedup"] or 1)
-            whole.update(baseline_ms=baseline, best_ms=best, speedup=baseline / best)
-        return whole
+        halves = self._pass.result, self._update.result
+        if not self._rests:
+            return joined(*halves, None, None)
+        counts = self._job.passes_per_update, 1
+        best = baseline = 1e3 * statistics.median(self._rests)
+        for count, half, seconds in zip(counts, halves, self._seconds, strict=True):
+            ms = count * (half.get("best_ms") or 1e3 * statistics.median(seconds or [0]))
+            best, baseline = best + ms, baseline + ms * (half["speedup"] or 1)
+        return joined(*halves, best, baseline)
 
     def close(self) -> None:
         self._pass.close()

@@ -24,8 +24,13 @@ def _loss_in(value: Any) -> float:
     return loss if isinstance(loss, float) else 0.0
 
 
+def _sample(tensor: Tensor) -> Tensor:
+    return tensor.detach().flatten()[:: 1 + tensor.numel() // _SAMPLED]
+
+
 class Outputs:
-    """All are copies, since the library fills them with NaN."""
+    """All are copies, since the library fills them with NaN. Of gradients that the step is given,
+    a sample shows whether it leaves them as the baseline does."""
 
     def __init__(self, subject: Subject, *, clears_in_place: bool) -> None:
         self._subject, self._clears_in_place = subject, clears_in_place
@@ -43,8 +48,11 @@ class Outputs:
         self.is_recording = False
         self.to_come = [each._replace(address=None) for each in self._describe(self._blanks())]
 
+    def _part_of(self, gradient: Tensor) -> Tensor:
+        return _sample(gradient) if self._subject.is_given_gradients else gradient
+
     def _blanks(self) -> dict[str, Tensor]:
-        gradients = {f"{name}.grad": shard for name, _, shard in self._trained}
+        gradients = {f"{name}.grad": self._part_of(shard) for name, _, shard in self._trained}
         return {"loss": torch.zeros(1, device="cpu"), **gradients, **self._sample_moments()}
 
     @staticmethod
@@ -69,12 +77,12 @@ class Outputs:
 
     def _gradient(self, parameter: Tensor, shard: Tensor) -> Tensor:
         gradient = self._gradients.pop(id(parameter), parameter.grad)
-        copy = torch.zeros(shard.shape, dtype=shard.dtype, device=shard.device)
+        copy = torch.empty(self._part_of(shard).shape, dtype=shard.dtype, device=shard.device)
         if gradient is not None:
             ours = gradient.to_dense() if gradient.is_sparse else local(gradient)
-            if ours is not None and ours.shape == copy.shape:
-                copy.copy_(ours.detach())
-        return copy
+            if ours is not None and ours.shape == shard.shape:
+                return copy.copy_(self._part_of(ours.detach()))
+        return copy.zero_()
 
     def _sample_moments(self) -> dict[str, Tensor]:
         """The next update shows a moment's error only in part."""
@@ -84,7 +92,7 @@ class Outputs:
             if shard is None:
                 sample = torch.zeros(count, device=parameter.device)
             else:
-                sample = shard.detach().flatten()[:: 1 + shard.numel() // _SAMPLED]
+                sample = _sample(shard)
             is_squared = key.endswith("_sq")
             name = f"a sample of {'the root of ' * is_squared}{key} in {parameter.dtype}"
             parts[name].append((sample.sqrt() if is_squared else sample).to(parameter.dtype))

@@ -58,6 +58,11 @@ def _bytes(tensor: Tensor) -> Tensor:
     return tensor.resolve_conj().flatten().contiguous().view(torch.uint8)
 
 
+def _is_same(copy: Tensor | None, tensor: Tensor) -> bool:
+    was, now = local(copy), local(tensor)
+    return was is not None and now is not None and was.dtype == now.dtype and was.equal(now)
+
+
 def _small_ones(reach: Reach, elsewhere: Collection[int]) -> set[int]:
     sizes = [(place.value.nbytes, id(place.value)) for place in reach.arrays]
     for place in reach.tensors:
@@ -124,10 +129,13 @@ class _SavedLarge:
 class _SavedGradient:
     """The gradient is held weakly, since most steps begin by freeing it."""
 
-    def __init__(self, parameter: Tensor) -> None:
+    def __init__(self, parameter: Tensor, earlier: "_SavedGradient | None") -> None:
         self._parameter, gradient = parameter, parameter.grad
         self._original = None if gradient is None else weakref.ref(gradient)
-        self._copy = None if gradient is None else gradient.detach().clone()
+        self._copy: Tensor | None = None
+        if gradient is not None:
+            same = earlier._copy if earlier and _is_same(earlier._copy, gradient) else None
+            self._copy = gradient.detach().clone() if same is None else same
 
     def restore(self) -> None:
         original = self._original() if self._original else None
@@ -140,7 +148,8 @@ class _SavedGradient:
 
 class Snapshot:
     """The tensors whose ids are in `elsewhere` are saved by the caller. Values in `changing` are
-    copied in memory however large they are. One without `spills` cannot be restored."""
+    copied in memory however large they are. One without `spills` cannot be restored. It shares
+    an `earlier` one's copies of the gradients that have not changed."""
 
     def __init__(
         self,
@@ -150,8 +159,10 @@ class Snapshot:
         spills: Spills | None,
         *,
         saves_gradients: bool,
-        saves_large: bool = True,
+        earlier: "Snapshot | None" = None,
     ) -> None:
+        saves_large = earlier is None  # later ones are timed, and what changes is known by then
+        gradients: dict[int, _SavedGradient] = earlier._gradients if earlier else {}
         self._containers = [(place, _members(place.value)) for place in reach.containers]
         self._variables = [(place, place.value.read()) for place in reach.variables]
         self._rewinders: list[Callable[[], object] | None] = [
@@ -165,13 +176,13 @@ class Snapshot:
                 self._arrays.append((place, place.value.copy()))
             elif saves_large:
                 self._saved.append(_SavedLarge(place, None, spills))
-        self._gradients = []
+        self._gradients: dict[int, _SavedGradient] = {}
         for place in reach.tensors:
             tensor = place.value
             if nn.parameter.is_lazy(tensor):
                 continue
             if saves_gradients and tensor.requires_grad and tensor.is_leaf:
-                self._gradients.append(_SavedGradient(tensor))
+                self._gradients[id(tensor)] = _SavedGradient(tensor, gradients.get(id(tensor)))
             shard = local(tensor)
             is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
             if id(tensor) in elsewhere or (shard is None and is_frozen):  # as quantized weights are
@@ -205,7 +216,7 @@ class Snapshot:
         changes = list(self._changes())
         for _, undo in changes:
             undo()
-        for gradient in self._gradients:
+        for gradient in self._gradients.values():
             gradient.restore()
         for rewind in self._rewinders:
             if rewind:

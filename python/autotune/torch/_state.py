@@ -37,6 +37,7 @@ class Subject:
     functions: Sequence[Callable[..., Any]]
     device: torch.device
     package: str = ""  # that holds the user's code
+    is_given_gradients: bool = False  # the step is the optimizer's alone
 
     def reach(self, arguments: Any = None) -> Reach:
         found = Reach(follows_code=bool(self.functions), own_package=self.package)
@@ -227,15 +228,9 @@ class State:
         changing = set(self._findings.values)
         reached = {id(place.value) for place in (*reach.tensors, *reach.arrays)}
         self._spills = {key: each for key, each in self._spills.items() if key in reached}
-        # Later ones are taken within timed steps, and by then what changes has been found.
-        is_first = not self._moments
+        first = next((each.snapshot for each in self._moments.values()), None)
         moment.snapshot = Snapshot(
-            reach,
-            listed | of_batch,
-            changing,
-            self._spills,
-            saves_gradients=True,
-            saves_large=is_first,
+            reach, listed | of_batch, changing, self._spills, saves_gradients=True, earlier=first
         )
 
     def _renew_batch(self) -> None:

@@ -31,6 +31,7 @@ class Step:
         self.config = switches.own
         self.value: Any = None
         self.has_updated = False  # and that has not been undone
+        self.is_only_training = True  # in this call so far, nothing is applied or checked
         self.failure: tuple[Exception, Config] | None = None  # of the last run
 
     @contextlib.contextmanager
@@ -40,6 +41,7 @@ class Step:
         """Gives the library a batch to run. Nothing is kept of it afterwards."""
         self._state.start_over((args, kwargs))
         self._run, self.has_updated = partial(function, *args, **kwargs), False
+        self.is_only_training = True
         try:
             yield
         finally:
@@ -55,10 +57,11 @@ class Step:
         self._has_outputs, self.value = False, None
 
     def compile_seconds(self, config: Config) -> float:
-        return self._switches.compile_seconds(config)
+        return self._switches.trial_seconds(config)
 
     def apply(self, config: Config) -> None:
         self.config, self._nudge, self._has_outputs = config, None, False
+        self.is_only_training = False
         if self._state.adopt():
             self.has_updated = False
             self._forget_outputs()
@@ -79,6 +82,7 @@ class Step:
         self._forget_outputs()
         self.has_updated, self.failure = False, None
         is_checked, self._check_mark.value = bool(self._check_mark.value), 0
+        self.is_only_training &= not is_checked
         self._state.begin_step()
         self._outputs.is_recording = is_checked
         try:

@@ -1,6 +1,7 @@
 """Makes a step run as a configuration says. What equals the user's own choice is not touched."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -73,6 +74,7 @@ class Switches:
         self._builds: dict[Hashable, Build] = {}
         self._compiled_in: dict[Hashable, tuple[str, float]] = {self._key(own): ("", 0)}
         self._guesses: dict[str, float] = {}
+        self._step_seconds = 0.0  # of late, on the user's threads; a compilation hardly counts
 
     def _key(self, config: Config) -> Hashable:
         """What one compilation serves."""
@@ -87,7 +89,13 @@ class Switches:
     def _compiled_modules(self, scope: str) -> list[nn.Module]:
         return repeated_blocks(self.survey.entries) if scope == "blocks" else self.survey.entries
 
-    def compile_seconds(self, config: Config) -> float:
+    def trial_seconds(self, config: Config) -> float:
+        """What trying it may take, beyond two of the baseline's steps."""
+        threads = self._changed(config, "threads")
+        slowdown = int(self.own["threads"]) / int(threads) if threads else 1
+        return self._compile_seconds(config) + 2 * self._step_seconds * max(slowdown - 1, 0)
+
+    def _compile_seconds(self, config: Config) -> float:
         mode = config.get("compile", "eager")
         is_eager = mode == "eager" and not self.survey.is_compiled
         if is_eager or "compile" not in config or self._key(config) in self._compiled_in:
@@ -147,8 +155,13 @@ class Switches:
         if self._device.type == "cuda" and not self._changed(config, "optimizer"):
             for optimizer in self._optimizers:
                 place_counters(optimizer)
-        if config == self.own:
-            return step()
+        began = time.monotonic()
+        value = step() if config == self.own else self._run_switched(config, step)
+        if not self._changed(config, "threads"):
+            self._step_seconds = min(time.monotonic() - began, 2 * self._step_seconds or math.inf)
+        return value
+
+    def _run_switched(self, config: Config, step: Callable[[], Any]) -> Any:
         began, key = time.monotonic(), self._key(config)
         if (build := self._builds.get((key, self.is_dynamic))) is None:
             build = self._builds[key, self.is_dynamic] = self.build(config)

@@ -1,7 +1,8 @@
-"""What stands in for a module's call, and how it is put there."""
+"""What stands in for a module's call or an object's method, and how it is put there."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
 from typing import Any
 
 import torch
@@ -60,6 +61,25 @@ def wrapped(wrappers: Wrappers) -> Iterator[None]:
                 vars(module).pop(_SLOT, None)
             else:
                 vars(module)[_SLOT] = call
+
+
+@contextlib.contextmanager
+def replaced(holder: Any, name: str, value: Any) -> Iterator[None]:
+    """On this object alone."""
+    earlier = vars(holder).get(name)
+    vars(holder)[name] = value
+    try:
+        yield
+    finally:
+        if earlier is None:
+            vars(holder).pop(name, None)
+        else:
+            vars(holder)[name] = earlier
+
+
+def like(original: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+    """With the marks that a scheduler leaves on an optimizer's `step`, and looks for."""
+    return wraps(original)(lambda *args, **kwargs: function(*args, **kwargs))
 
 
 def _widen(tensor: Tensor) -> Tensor:
