@@ -18,16 +18,19 @@
 #include <unistd.h>
 
 enum { STEPS = 1000, MOST_RUNS = 10000 };
-enum { FIRST_RUN, RERUN, ALL_EQUAL, SMALL_GAIN, FLIPPED, STALE, NO_DECAY, ROWS };
+enum { FIRST_RUN, RERUN, ALL_EQUAL, SMALL_GAIN, NEAR_TIE, TIE, FLIPPED, STALE, NO_DECAY, ROWS };
 
 static const struct {
     const char *name;
     double speedup;
     trainee_bug bug;
+    bool has_two; /* configurations, and tells its length */
 } rows[ROWS] = {{"one is twice as fast", 2},
                 {"its rerun", 2},
                 {"all are equal", 1},
                 {"one is 1.15 times as fast", 1.15},
+                {"of two, one is 1.05 times as fast", 1.05, .has_two = true},
+                {"of two, neither is faster", 1, .has_two = true},
                 {"the fast one flips its gradient", 2, BUG_FLIPPED_GRADIENT},
                 {"the fast one has a stale input", 2, BUG_STALE_INPUT},
                 {"the fast one drops the decay", 2, BUG_DROPPED_DECAY}};
@@ -45,11 +48,16 @@ static void spin(double ms) {
 }
 
 static autotune_status time_run(const machine *on, int row, int run, const char *cache,
-                                double *seconds, bool *is_right) {
+                                double *seconds, bool *is_right, bool *has_won) {
     trainee job;
     autotune_live *live = NULL;
     trainee_start(&job, 1 + run % (PLANTED_CONFIGS - 1), rows[row].speedup, on->spend);
     job.bug = rows[row].bug;
+    if (rows[row].has_two) {
+        job.costs.fast = 1;
+        job.options.pin = "tiled=0,packed=0";
+        job.options.training_steps = STEPS;
+    }
     job.costs.jitter = on->jitter;
     job.costs.spells = on->spells;
     job.costs.random.state = (uint64_t)run;
@@ -61,6 +69,7 @@ static autotune_status time_run(const machine *on, int row, int run, const char 
         status = trainee_step(&job, live);
     autotune_status ended = autotune_live_end(live, NULL);
     *seconds = on->spend == spin ? clock_seconds() - began : 1e-3 * job.ms;
+    *has_won = job.switches != 0;
     *is_right = trainee_matches_twin(&job);
     autotune_space_free(job.space);
     return status == AUTOTUNE_OK ? ended : status;
@@ -69,24 +78,28 @@ static autotune_status time_run(const machine *on, int row, int run, const char 
 static autotune_status print_table(const machine *on, int runs, const char *cache) {
     static double shares[ROWS][MOST_RUNS];
     int right[ROWS] = {0};
+    int won[ROWS] = {0};
     for (int run = 0; run < runs; run++) {
         double untuned = 0;
         bool is_right = false;
-        TRY(time_run(on, ALL_EQUAL, run, NULL, &untuned, &is_right));
+        bool has_won = false;
+        TRY(time_run(on, ALL_EQUAL, run, NULL, &untuned, &is_right, &has_won));
         for (int row = 0; row < on->rows; row++) {
             if (row != RERUN)
                 unlink(cache);
-            TRY(time_run(on, row, run, cache, &shares[row][run], &is_right));
+            TRY(time_run(on, row, run, cache, &shares[row][run], &is_right, &has_won));
             shares[row][run] /= untuned;
             right[row] += is_right;
+            won[row] += has_won;
         }
     }
-    printf("%s, %d runs\n%-34s %7s %7s %7s  %s\n", on->name, runs, "", "median", "95%", "worst",
-           "weights as untuned");
+    printf("%s, %d runs\n%-34s %7s %7s %7s %5s  %s\n", on->name, runs, "", "median", "95%", "worst",
+           "won", "weights as untuned");
     for (int row = 0; row < on->rows; row++) {
         double median = statistics_median(shares[row], (size_t)runs);
-        printf("%-34s %7.3f %7.3f %7.3f  %d\n", rows[row].name, median,
-               shares[row][(int)ceil(0.95 * (runs - 1))], shares[row][runs - 1], right[row]);
+        printf("%-34s %7.3f %7.3f %7.3f %5d  %d\n", rows[row].name, median,
+               shares[row][(int)ceil(0.95 * (runs - 1))], shares[row][runs - 1], won[row],
+               right[row]);
     }
     return AUTOTUNE_OK;
 }
@@ -96,6 +109,7 @@ static autotune_status print_tables(bool is_real, int runs, const char *cache) {
         return print_table(&(machine){"real", spin, .rows = SMALL_GAIN}, runs ? runs : 7, cache);
     runs = runs ? runs : 210;
     TRY(print_table(&(machine){"2% jitter", fake_clock_spend, 0.02, 0, ROWS}, runs, cache));
+    TRY(print_table(&(machine){"5% jitter", fake_clock_spend, 0.05, 0, ROWS}, runs, cache));
     TRY(print_table(&(machine){"10% jitter", fake_clock_spend, 0.1, 0, ROWS}, runs, cache));
     return print_table(&(machine){"a busy neighbour", fake_clock_spend, 0.02, 20, ROWS}, runs,
                        cache);

@@ -76,6 +76,22 @@ Test(footprint, a_search_peaks_within_eleven_quarters_of_the_job) {
     cr_expect_leq((double)most_resident, 2.75 * (double)job);
 }
 
+Test(footprint, a_live_run_peaks_within_twice_the_job) {
+    toy *t = start_large_toy();
+    size_t job = resident();
+    autotune_live *live = NULL;
+#ifdef __SANITIZE_ADDRESS__
+    cr_skip_test("the sanitizer keeps freed memory resident");
+#endif
+    t->options.budget_seconds = 0;
+    EXPECT_OK(autotune_live_begin(&t->work, &t->options, &live));
+    for (int step = 0; step < 8; step++)
+        EXPECT_OK(autotune_live_step(live));
+    EXPECT_OK(autotune_live_end(live, NULL));
+    cr_expect_gt((double)most_resident, 1.25 * (double)job, "it has had a look");
+    cr_expect_leq((double)most_resident, 2 * (double)job);
+}
+
 static size_t cap_data(size_t spare) {
     char status[4096] = "";
     FILE *file = fopen("/proc/self/status", "r");

@@ -330,6 +330,19 @@ Test(live, compiling_waits_until_the_run_can_pay_for_it) {
     cr_expect_eq(switches_of(live_end(live)), FAST);
 }
 
+static double always_dear(void *user, const autotune_config *config) {
+    (void)user;
+    return planted_switches(config) ? 0.02 : 0;
+}
+
+Test(live, a_short_runs_first_look_is_not_stretched_for_what_is_dear_to_try) {
+    trainee *job = live_trainee(1);
+    job->work.compile_seconds = always_dear;
+    job->options.training_steps = 200;
+    live_run(job, 200);
+    cr_expect_eq(job->steps, 200 + 2, "the baseline's first block");
+}
+
 static const char *never_tile(void *user, const char *knob) {
     (void)user;
     return strcmp(knob, "tiled") == 0 ? "0" : NULL;

@@ -94,6 +94,12 @@ def usual_step(model, optimizer):
     return train_step
 
 
+def slow_unless_fused(optimizer):
+    """Within the optimizer's own step."""
+    optimizer.register_step_pre_hook(lambda each, *_: dawdle(unless=is_fused(each)))
+    return optimizer
+
+
 def past_the_win(step, most=300):
     """Counts the calls until some after a win, which a busy machine delays. An even number."""
     for index in range(0, most, 2):

@@ -160,6 +160,7 @@ typedef struct call {
     double began, stepping_before;
     audit made;
     double winners_seconds; /* in an audit */
+    bool is_half;           /* of a pair whose steps are kept */
 } call;
 
 static autotune_status make_update(autotune_live *self, call *now) {
@@ -176,6 +177,8 @@ static autotune_status make_update(autotune_live *self, call *now) {
         TRY(reign_recheck(&self->rule, now->step));
     if (now->kind == TASK_LOOK) {
         self->has_searched = true;
+        if ((now->is_half = self->search.pair_halves > 0))
+            return looks_keep_half(&self->search, now->step);
         TRY(looks_take(&self->search));
         TRY(reign_follow_search(&self->rule, now->step));
     }
@@ -199,8 +202,9 @@ static double book_step(autotune_live *self, const call *now) {
     bool is_winners = self->keep.kept == KEPT_WINNER;
     double speedup =
         is_winners ? fmax(1, fmin(rule->speedup, audits_usual_speedup(&rule->watch))) : 1;
-    double seconds =
-        self->keep.kept == KEPT_NOTHING ? self->books.step : steady_seconds(self, speedup);
+    double seconds = self->keep.kept == KEPT_NOTHING ? self->books.step
+                     : now->is_half                  ? run->step_seconds
+                                                     : steady_seconds(self, speedup);
     bool is_free = run->is_untimed || (self->keep.kept == KEPT_NOTHING && now->kind == TASK_TRAIN);
     double spent = is_free ? 0 : fmax(0, runner_clock(run) - now->began - seconds);
     double rehearsed = run->stepping_seconds - now->stepping_before - seconds;
@@ -211,6 +215,8 @@ static double book_step(autotune_live *self, const call *now) {
     if (self->keep.kept == KEPT_NOTHING)
         return spent;
     account_add_step(&self->books, seconds, speedup);
+    if (!run->is_untimed)
+        account_add_time(&self->books, run->step_seconds * speedup);
     self->search.restart =
         now->kind == TASK_LOOK ? run->step_seconds - seconds : self->search.restart;
     if (is_winners && now->kind == TASK_TRAIN)
@@ -237,7 +243,7 @@ static autotune_status draw_conclusions(autotune_live *self, call *now, double s
     }
     if (now->kind != TASK_LOOK)
         return reign_deepen_search(rule);
-    TRY(looks_plan(&self->search, spent, self->keep.kept != KEPT_NOTHING));
+    TRY(looks_plan(&self->search, spent, self->keep.kept != KEPT_NOTHING, now->is_half));
     rule->has_news |= !was_over && looks_are_over(&self->search);
     return AUTOTUNE_OK;
 }
@@ -398,7 +404,9 @@ static autotune_status finish(autotune_live *self) {
     result_announce_losers(session_voice(base), base->entry, &base->planned.book);
     log_line(session_voice(base), "%s: in %" PRId64 " steps, tuning spent %.3g s and saved %.3g s",
              self->signature, books->steps, books->spent, books->saved);
-    if (!self->keep.winner || base->run.applied)
+    if (!self->keep.winner) /* the last step may have been a candidate's */
+        return base->run.applied ? runner_finish(&base->run, base->asked.baseline) : AUTOTUNE_OK;
+    if (json_equal(base->run.applied, self->keep.winner))
         return AUTOTUNE_OK;
     autotune_status status = runner_finish(&base->run, self->keep.winner);
     if (status != AUTOTUNE_ERROR_WORKLOAD)

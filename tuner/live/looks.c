@@ -1,14 +1,19 @@
 #include "tuner/live/looks.h"
 
 #include "base/array.h"
+#include "base/random.h"
 #include "search/config.h"
 #include "tuner/plan/estimate.h"
+#include "tuner/plan/near_ties.h"
 #include "tuner/plan/standing.h"
+
+#include <inttypes.h>
 
 enum { MOST_FAILURES = 3, LIKELY_PROBES = 2, MOST_SCREENINGS = 3, OPENING_TRIALS = 8 };
 enum { LEAST_FOR_SHORTLISTS = 10 /* steps */ };
 
 static const double shortlists_share = 0.25; /* of the credit */
+static const double no_time = 1e-9;          /* in which only what needs no compiling fits */
 
 bool looks_are_allowed(const looks *self) {
     const request *asked = &self->in->asked;
@@ -163,7 +168,7 @@ static void price_order(looks *self) {
 }
 
 static double compiling_credit(const looks *self) {
-    return fmax(account_credit(self->books, TO_COMPILE, 0), 1e-9);
+    return fmax(account_credit(self->books, TO_COMPILE, 0), no_time);
 }
 
 /* A candidate may be left that was too dear to compile. */
@@ -181,6 +186,9 @@ bool looks_are_over(const looks *self) {
 bool looks_are_due(const looks *self) {
     if (looks_are_over(self))
         return false;
+    if (self->pair_halves)
+        return self->pair_halves == 1 || account_credit(self->books, TO_KEEP_PAIRS,
+                                                        self->likely_gain) > 2 * self->half_seconds;
     if (self->next.kind == ORDER_STOP)
         return compiling_credit(self) > 2 * self->in->planned.compiling_seconds + self->books->step;
     return account_credit(self->books, self->why, self->likely_gain) >
@@ -209,16 +217,20 @@ static bool is_opening(const looks *self) {
 
 static autotune_status choose_order(looks *self) {
     plan *planned = &self->in->planned;
-    planned->compiling_seconds = compiling_credit(self);
+    bool defers_compiling = near_ties_are_open(planned, self->books); /* they cost less */
     planned->proves_early = !is_opening(self);
     for (;;) {
+        planned->compiling_seconds = defers_compiling ? no_time : compiling_credit(self);
         TRY(plan_next(planned, self->spent, &self->next));
+        self->pair_halves = near_ties_amend(planned, self->books, &self->next) ? 2 : 0;
         price_order(self);
         if (self->next.kind == ORDER_NARROW && !asks_for_shortlists(self))
             TRY(narrow(self));
         else if (leaves_check_to_audits(self))
             plan_tell(planned, &self->next,
                       &(order_outcome){TRIAL_OK, .idle_seconds = planned->outlook.idle_seconds});
+        else if (self->next.kind == ORDER_STOP && defers_compiling && is_dormant(self))
+            defers_compiling = planned->is_over = false;
         else
             return AUTOTUNE_OK;
     }
@@ -241,6 +253,7 @@ autotune_status looks_open(looks *self) {
 
 void looks_close(looks *self) {
     self->is_open = false;
+    self->pair_halves = 0;
     self->in->run.book = NULL;
     json_decref(self->seated);
     self->seated = NULL;
@@ -252,10 +265,15 @@ static autotune_status rehearse(looks *self, const order *given) {
     plan *planned = &self->in->planned;
     trial_status before = planned->book.trials[given->trial].status;
     TRY(driver_carry_out(&self->in->drive, planned, &self->keep->check, given));
-    if (planned->book.trials[given->trial].status == TRIAL_FAILED) {
+    const trial *of = &planned->book.trials[given->trial];
+    if (of->status == TRIAL_FAILED) {
         self->failed = given->trial;
         self->status_before = before == TRIAL_RUNNING ? TRIAL_WAITING : before;
     }
+    if (of->status == TRIAL_WRONG && of->first_kept && team_is_leader(&self->in->asked.ranks))
+        LOG_WARNING("%s: a candidate that made some of the updates from step %" PRId64
+                    " on is wrong: %s",
+                    self->in->asked.work.signature, of->first_kept, json_string_value(of->reason));
     return AUTOTUNE_OK;
 }
 
@@ -309,6 +327,30 @@ autotune_status looks_take(looks *self) {
     return status == AUTOTUNE_ERROR_WORKLOAD ? AUTOTUNE_OK : status;
 }
 
+/* Chance says which side goes first, so that no rhythm of the batches favours one. */
+autotune_status looks_keep_half(looks *self, int64_t step) {
+    runner *run = &self->in->run;
+    size_t index = self->next.trial;
+    trial *of = &self->in->planned.book.trials[index];
+    run->book = &self->in->planned.book;
+    if (self->pair_halves-- == 2) {
+        ledger_begin_era(run->book, false);
+        self->last_half = random_unit(&(random_stream){(uint64_t)step}) < 0.5 ? index : BASELINE;
+    } else {
+        self->last_half = self->last_half == index ? BASELINE : index;
+    }
+    autotune_status status = keeper_step_in_pair(self->keep, self->last_half);
+    bool has_failed = self->last_half == index && self->keep->kept == KEPT_BASELINE;
+    if (has_failed)
+        trial_conclude(of, TRIAL_FAILED, "%s", self->keep->reason);
+    if (self->keep->kept == KEPT_CANDIDATE && !of->first_kept)
+        of->first_kept = step;
+    if (has_failed || status != AUTOTUNE_OK)
+        self->pair_halves = 0;
+    self->failed = NONE;
+    return status;
+}
+
 /* A block that had no pace beside it says nothing. */
 static void screen_again(ledger *book, const effort *how) {
     estimate_update(book, book->block_count - (book->block_count > 0), how);
@@ -318,13 +360,16 @@ static void screen_again(ledger *book, const effort *how) {
             each->status = TRIAL_WAITING;
 }
 
-autotune_status looks_plan(looks *self, double seconds, bool has_update) {
+autotune_status looks_plan(looks *self, double seconds, bool has_update, bool was_half) {
     plan *planned = &self->in->planned;
     self->spent += seconds;
     if (!has_update && self->failed != NONE)
         trial_conclude(&planned->book.trials[self->failed], self->status_before, "timed");
     self->in->run.book = NULL;
     planned->book.is_open = false;
+    self->half_seconds = was_half ? seconds : self->half_seconds;
+    if (self->pair_halves == 1)
+        return AUTOTUNE_OK;
     screen_again(&planned->book, planned->outlook.how);
     size_t steps = forecast_steps(&planned->outlook, BASELINE, 1);
     self->books->dearness =

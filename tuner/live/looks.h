@@ -28,7 +28,10 @@ typedef struct looks {
     double restart; /* by the caller: what the kept step lost by following an `apply` */
     double forecast, likely_gain, overhead;
     expense why;
-    int failures; /* of the baseline, in a row */
+    int pair_halves;     /* that are left, if the order is for a pair whose steps are kept */
+    size_t last_half;    /* its trial */
+    double half_seconds; /* that one cost */
+    int failures;        /* of the baseline, in a row */
 } looks;
 
 /* Whether the mode and the budget allow a search. */
@@ -48,9 +51,11 @@ bool looks_are_over(const looks *self);
 
 /* It leaves the state saved, and the ledger open for the step that is kept. */
 autotune_status looks_take(looks *self);
+/* In place of both, while there are `pair_halves`. */
+autotune_status looks_keep_half(looks *self, int64_t step);
 /* After that step: books what the look cost, and chooses the next. On a batch that gave no update,
  * a candidate's failure was not its own. */
-autotune_status looks_plan(looks *self, double seconds, bool has_update);
+autotune_status looks_plan(looks *self, double seconds, bool has_update, bool was_half);
 
 /* A configuration's place in the ledger, or NONE. NULL is the baseline. */
 size_t looks_find(const looks *self, const json_t *config);

@@ -181,7 +181,9 @@ autotune_status reign_follow_search(reign *self, int64_t step) {
     log_line(session_voice(in), "%s: %.2fx from step %" PRId64 ": %s", in->asked.work.signature,
              speedup, step, json_format_pairs(book->trials[winner].config, config, sizeof config));
     self->has_news = true;
-    return hand_over(self, step, book->trials[winner].config, speedup, reason);
+    TRY(hand_over(self, step, book->trials[winner].config, speedup, reason));
+    self->first_unaudited = book->trials[winner].first_kept;
+    return AUTOTUNE_OK;
 }
 
 /* Where a search may not follow, or could not unseat it, a winner stays while it wins at all. */

@@ -5,11 +5,12 @@
 /* In steps of the baseline. */
 enum { USUAL_FIRST_LOOK = 20, LEAST_FIRST_LOOK = 6, MOST_LENT = 60, HORIZON = 200, MEMORY = 64 };
 
-enum { MOST_DEARNESS = 3 };
+enum { MOST_DEARNESS = 3, TELLING_STEPS = 4 };
 
 static const double promised_share = 0.02; /* of the untuned run */
 static const double running_share = 0.018; /* which leaves room for a forecast to be wrong */
 static const double exploring_share = 0.1, securing_share = 0.75; /* of what was saved */
+static const double kept_pairs_share = 0.25; /* of the first look, on top of it */
 static const double free_overhead = 0.15;
 static const double likely_gain = 0.2; /* by which the steps that are left could pay for a look */
 
@@ -21,6 +22,20 @@ void account_add_step(account *self, double seconds, double speedup) {
     self->speedup = speedup > 1 ? speedup : self->speedup;
     self->untuned += untuned;
     self->saved += untuned - seconds;
+}
+
+void account_add_time(account *self, double seconds) {
+    if (self->steps < 2 || !(seconds > 0))
+        return;
+    if (self->timed)
+        self->jumps += (pow(log(seconds / self->last_timed), 2) - self->jumps) /
+                       fmin((double)self->timed, MEMORY);
+    self->last_timed = seconds;
+    self->timed++;
+}
+
+double account_spread(const account *self) {
+    return self->timed < TELLING_STEPS ? INFINITY : sqrt(self->jumps / 2);
 }
 
 void account_spend(account *self, double seconds, double overhead) {
@@ -68,6 +83,7 @@ double account_credit(const account *self, expense why, double gain) {
                                        : fmin(exploring_share * self->saved,
                                               worth_a_look(self, steps_left(self)));
     double credit = fmax(advance, running_share * self->untuned) + savings - self->spent;
+    credit += why == TO_KEEP_PAIRS ? kept_pairs_share * first_look(self, why) : 0;
     return fmin(credit, fmax(likely_gain, gain) * steps_left(self) * self->step);
 }
 

@@ -20,10 +20,18 @@ typedef struct account {
     double spent;    /* on all but the steps that were kept */
     double lent;     /* of that, on proving clear gains */
     double overhead; /* of that, on the tuner's own work: all but steps */
+
+    double last_timed, jumps; /* a step; the mean square of the logarithm's change to the next */
+    int64_t timed;
 } account;
 
 /* A step has been kept, of a configuration that is `speedup` times as fast as the baseline. */
 void account_add_step(account *self, double seconds, double speedup);
+
+/* Of steps that were kept and timed, each on its own batch: the standard deviation of one's
+ * logarithm. It is infinite until there have been a few. */
+void account_add_time(account *self, double seconds);
+double account_spread(const account *self);
 
 void account_spend(account *self, double seconds, double overhead);
 
@@ -32,9 +40,10 @@ void account_spend(account *self, double seconds, double overhead);
 double account_price(const account *self, double seconds);
 
 typedef enum expense {
-    TO_EXPLORE, /* which may find nothing, and so gets little of what was saved */
-    TO_COMPILE, /* which a short run's first look is not stretched for */
-    TO_SECURE   /* a gain: by a proof or an audit */
+    TO_EXPLORE,   /* which may find nothing, and so gets little of what was saved */
+    TO_COMPILE,   /* which a short run's first look is not stretched for */
+    TO_SECURE,    /* a gain: by a proof or an audit */
+    TO_KEEP_PAIRS /* which cost so little that they may go on after the first look is spent */
 } expense;
 
 /* What may be spent now. A likely `gain`, as a share of the step, can be borrowed against. */

@@ -62,6 +62,7 @@ typedef struct trial {
 
     unsigned passed; /* a bit for each checkpoint */
     int checked_steps;
+    int64_t first_kept; /* the first step of training that it made in a pair, or 0 */
     bool needs_probes;
     json_t *doubt;     /* why the checks so far would pass a wrong result too, or NULL */
     bool is_tied;      /* with the baseline, as far as it is worth finding out */

@@ -170,6 +170,25 @@ autotune_status keeper_step(keeper *self, size_t index) {
     return status == AUTOTUNE_ERROR_WORKLOAD ? redo(self) : status;
 }
 
+/* Both sides follow a save and an `apply`, so that neither finds the caches warmer. */
+static autotune_status run_in_pair(runner *run, size_t index) {
+    const json_t *config = run->book->trials[index].config;
+    TRY(runner_start(run, (start){config, index, TO_CONFIRM, .is_in_place = true}));
+    return runner_step(run);
+}
+
+autotune_status keeper_step_in_pair(keeper *self, size_t index) {
+    begin_training(self);
+    TRY(runner_save(self->run));
+    autotune_status status = run_in_pair(self->run, index);
+    if (status == AUTOTUNE_OK)
+        self->kept = index == BASELINE ? KEPT_BASELINE : KEPT_CANDIDATE;
+    if (status != AUTOTUNE_ERROR_WORKLOAD)
+        return status;
+    snprintf(self->reason, sizeof self->reason, "%s", autotune_last_error());
+    return index == BASELINE ? give_up(self) : step_with_baseline(self, NONE);
+}
+
 static autotune_status run_winner(keeper *self) {
     runner *run = self->run;
     TRY(runner_save(run));

@@ -22,7 +22,7 @@ typedef struct keeper {
     /* Of this call. */
     bool can_undo, is_stale;
     bool is_untouched; /* the state is saved, and nothing has run since */
-    enum { KEPT_NOTHING, KEPT_BASELINE, KEPT_WINNER } kept;
+    enum { KEPT_NOTHING, KEPT_BASELINE, KEPT_WINNER, KEPT_CANDIDATE } kept;
     trial_status fault; /* TRIAL_OK, or what the winner has turned out to be */
     char reason[ERROR_MESSAGE_SIZE];
 } keeper;
@@ -42,6 +42,9 @@ int64_t keeper_next_length(const keeper *self);
 /* Both give AUTOTUNE_ERROR_WORKLOAD if no update could be made. Where the state is saved, the
  * winner's step, or else the baseline's, is a block of trial `index`, unless that is NONE. */
 autotune_status keeper_step(keeper *self, size_t index);
+/* Half of a pair, where there is no winner: the step of a trial, which may be the baseline. If
+ * another's fails, the baseline makes the update, and `reason` says why. */
+autotune_status keeper_step_in_pair(keeper *self, size_t index);
 /* It keeps the baseline's update, and sets all of `made` but the step and the cost. */
 autotune_status keeper_audit(keeper *self, int probes, audit *made, double *winners_seconds);
 

@@ -219,7 +219,8 @@ autotune_status runner_start(runner *self, start from) {
     TRY(permit_callback(self));
     double began = runner_clock(self);
     TRY(runner_list_safely(self));
-    TRY(snapshot_restore(from.state ? from.state : &self->saved, from.by, &self->list.state));
+    if (!from.is_in_place)
+        TRY(snapshot_restore(from.state ? from.state : &self->saved, from.by, &self->list.state));
     TRY(runner_apply(self, from.config));
     TRY(runner_list(self));
     double seconds = runner_clock(self) - began;

@@ -85,7 +85,8 @@ typedef struct start {
     purpose why;
     const snapshot *state; /* NULL for the saved one */
     nudge by;
-    bool has_run; /* for a replica: its checked step has just been made, from the saved state */
+    bool has_run;     /* for a replica: its checked step has just been made, from the saved state */
+    bool is_in_place; /* nothing has run since the state was saved */
 } start;
 
 /* Restores the state, applies a configuration and lists the buffers. */

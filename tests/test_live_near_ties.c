@@ -1,0 +1,116 @@
+/* A small gain is proved by pairs of steps that are both kept. */
+#include "tests/support/fake_clock.h"
+#include "tests/support/live_runs.h"
+
+#include <unistd.h>
+
+TestSuite(live_near_ties, SANDBOXED);
+
+enum { STEPS = 1000, RUNS = 20 };
+
+static trainee *near_tie(double speedup, int seed) {
+    unlink(CACHE_FILE);
+    trainee *job = live_trainee(speedup);
+    job->costs.fast = 1;
+    job->costs.jitter = 0.04;
+    job->costs.random.state = (uint64_t)seed;
+    job->options.pin = "tiled=0,packed=0";
+    job->options.training_steps = STEPS;
+    return job;
+}
+
+/* Trains until a call's one step was the candidate's, though it has not won. */
+static bool train_until_it_is_kept(trainee *job, autotune_live *live) {
+    for (int step = 0; step < STEPS / 4; step++) {
+        int64_t before = job->steps;
+        live_train(job, live, 1);
+        if (job->steps == before + 1 && job->switches)
+            return !switches_of(live_result(live));
+    }
+    return false;
+}
+
+Test(live_near_ties, a_gain_of_five_percent_pays_within_a_thousand_noisy_steps) {
+    int paid = 0;
+    for (int seed = 0; seed < RUNS; seed++) {
+        trainee *job = near_tie(1.05, seed);
+        json_t *result = live_run(job, STEPS);
+        cr_expect(trainee_matches_twin(job));
+        cr_expect_leq(job->ms, 1.03 * job->untuned_ms);
+        cr_expect_float_eq(json_number_at(result, "speedup"), 1.04, 0.045);
+        paid += switches_of(result) == 1 && job->ms < 0.99 * job->untuned_ms;
+    }
+    cr_expect_geq(paid, RUNS - 3);
+}
+
+static int period;
+
+static double with_a_rhythm(trainee *job) {
+    return job->batch % period == 0 ? 1.06 : 1;
+}
+
+Test(live_near_ties, no_rhythm_of_the_batches_makes_a_winner) {
+    for (int seed = 0; seed < 3 * RUNS; seed++) {
+        trainee *job = near_tie(1, seed);
+        period = 2 + seed % 3;
+        job->slowness = with_a_rhythm;
+        cr_expect_eq(switches_of(live_run(job, STEPS / 2)), 0, "seed %d", seed);
+        cr_expect_eq(job->switches, 0);
+    }
+}
+
+static double by_batch(trainee *job) {
+    return 1 + random_unit(&(random_stream){(uint64_t)job->batch});
+}
+
+Test(live_near_ties, batches_that_differ_are_not_paired) {
+    trainee *job = near_tie(1.05, 1);
+    job->slowness = by_batch;
+    autotune_live *live = live_begin(job);
+    cr_expect(!train_until_it_is_kept(job, live));
+    live_end(live);
+}
+
+Test(live_near_ties, a_wrong_candidate_makes_no_update) {
+    for (trainee_bug bug = BUG_FLIPPED_GRADIENT; bug <= BUG_FROZEN_COUNTER; bug++) {
+        trainee *job = near_tie(1.05, 1);
+        job->bug = bug;
+        cr_expect_eq(switches_of(live_run(job, STEPS)), 0, "bug %d", bug);
+        cr_expect(trainee_matches_twin(job), "bug %d", bug);
+    }
+}
+
+Test(live_near_ties, one_that_fails_in_a_pair_is_undone_and_stays_out) {
+    trainee *job = near_tie(1.05, 1);
+    autotune_live *live = live_begin(job);
+    cr_assert(train_until_it_is_kept(job, live));
+    job->bug = BUG_FAILS;
+    live_train(job, live, 200);
+    cr_expect_eq(switches_of(live_end(live)), 0);
+    cr_expect(trainee_matches_twin(job));
+    cr_expect(json_text_is(stored_row(1), "status", "failed"));
+}
+
+Test(live_near_ties, a_run_that_ends_in_a_pair_leaves_the_baseline_applied) {
+    trainee *job = near_tie(1.05, 1);
+    autotune_live *live = live_begin(job);
+    cr_assert(train_until_it_is_kept(job, live));
+    live_end(live);
+    cr_expect(job->switches == 0 && trainee_matches_twin(job));
+}
+
+static int fail_every_seventh(trainee *job) {
+    return job->batch % 7 == 0;
+}
+
+Test(live_near_ties, a_batch_that_fails_either_way_costs_no_candidate) {
+    trainee *job = near_tie(1.05, 1);
+    autotune_live *live = live_begin(job);
+    cr_assert(train_until_it_is_kept(job, live));
+    job->on_step = fail_every_seventh;
+    for (int step = 0; step < STEPS / 2; step++) {
+        autotune_status status = trainee_step(job, live);
+        cr_assert_eq(status, job->batch % 7 ? AUTOTUNE_OK : AUTOTUNE_ERROR_WORKLOAD);
+    }
+    cr_expect_eq(switches_of(live_end(live)), 1);
+}
