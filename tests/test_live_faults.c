@@ -7,6 +7,7 @@
 
 #include <criterion/redirect.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 TestSuite(live_faults, SANDBOXED);
@@ -476,4 +477,38 @@ Test(live_faults, other_code_that_breaks_the_winner_may_have_mended_a_loser) {
     job->on_step = flip_the_runner_up;
     cr_expect_eq(switches_of(live_run(job, 200)), FAST);
     cr_expect(trainee_matches_twin(job));
+}
+
+static trainee inner;
+static autotune_live *inner_run;
+
+static int step_inner(trainee *job) {
+    (void)job;
+    return trainee_step(&inner, inner_run) != AUTOTUNE_OK;
+}
+
+static int exit_if_switched(trainee *job) {
+    if (job->switches)
+        exit(3);
+    return 0;
+}
+
+Test(live_faults, a_death_in_a_run_within_a_step_is_not_the_outer_winners) {
+    cr_assert_eq(switches_of(live_run(live_trainee(2), 1000)), FAST);
+    pid_t child = fork();
+    if (child == 0) {
+        trainee *job = live_trainee(2);
+        trainee_start(&inner, FAST, 2, fake_clock_spend);
+        inner.work.signature = "inner";
+        inner.on_step = exit_if_switched;
+        autotune_live *live = live_begin(job);
+        live_train(job, live, 20);
+        inner_run = live_begin(&inner);
+        job->on_step = step_inner;
+        live_train(job, live, 20);
+        _exit(0);
+    }
+    int status = 0;
+    cr_assert(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 3);
+    cr_expect_eq(switches_of(live_run(live_trainee(2), 3)), FAST);
 }

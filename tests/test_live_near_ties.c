@@ -1,5 +1,5 @@
 /* A small gain is proved by pairs of steps that are both kept. */
-#include "tests/support/fake_clock.h"
+#include "profiler/statistics.h"
 #include "tests/support/live_runs.h"
 
 #include <unistd.h>
@@ -31,16 +31,18 @@ static bool train_until_it_is_kept(trainee *job, autotune_live *live) {
 }
 
 Test(live_near_ties, a_gain_of_five_percent_pays_within_a_thousand_noisy_steps) {
-    int paid = 0;
+    double speedups[RUNS];
+    size_t paid = 0;
     for (int seed = 0; seed < RUNS; seed++) {
         trainee *job = near_tie(1.05, seed);
         json_t *result = live_run(job, STEPS);
         cr_expect(trainee_matches_twin(job));
         cr_expect_leq(job->ms, 1.03 * job->untuned_ms);
-        cr_expect_float_eq(json_number_at(result, "speedup"), 1.04, 0.045);
-        paid += switches_of(result) == 1 && job->ms < 0.99 * job->untuned_ms;
+        if (switches_of(result) == 1 && job->ms < 0.99 * job->untuned_ms)
+            speedups[paid++] = json_number_at(result, "speedup");
     }
-    cr_expect_geq(paid, RUNS - 3);
+    cr_assert_geq(paid, RUNS - 3);
+    cr_expect_float_eq(statistics_mean(speedups, paid), 1.05, 0.015);
 }
 
 static int period;

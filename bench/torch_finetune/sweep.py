@@ -9,6 +9,7 @@ from .by_hand import Config, configurations
 from .worker import WARM_STEPS, Order, in_turns
 
 AT_ONCE = 4  # processes beside the untuned one
+HOPELESS = 1.4  # times the untuned step: a count of threads that is so slow is not compiled for
 
 
 def describe(config: Config) -> str:
@@ -44,10 +45,20 @@ def sweep(plain: Order, space: Mapping[str, list[str]], steps: int, kept: Path) 
     def variants(config: Config) -> list[Config]:
         return [{**config, "optimizer": form} for form in forms]
 
-    left = [each for each in passes if not shares.keys() >= set(map(describe, variants(each)))]
-    for first in range(0, len(left), AT_ONCE):
-        for config, found in _heat(plain, left[first : first + AT_ONCE], forms, steps):
-            shares[describe(config)] = found
-            print(f"  {describe(config)}: {1 / found:.3f}x", flush=True)
-        kept.write_text(json.dumps(shares, indent=1))
-    return sorted((min(variants(config), key=share) for config in passes), key=share)
+    def is_timed(config: Config) -> bool:
+        return shares.keys() >= set(map(describe, variants(config)))
+
+    def is_hopeless(config: Config) -> bool:
+        if config["compile"] == "eager" or config["threads"] == space["threads"][0]:
+            return False
+        return shares.get(describe({**config, "compile": "eager"}), 0) > HOPELESS
+
+    for is_eager in (True, False):
+        group = (each for each in passes if (each["compile"] == "eager") == is_eager)
+        left = [each for each in group if not is_timed(each) and not is_hopeless(each)]
+        for first in range(0, len(left), AT_ONCE):
+            for config, found in _heat(plain, left[first : first + AT_ONCE], forms, steps):
+                shares[describe(config)] = found
+                print(f"  {describe(config)}: {1 / found:.3f}x", flush=True)
+            kept.write_text(json.dumps(shares, indent=1))
+    return sorted((min(variants(each), key=share) for each in passes if is_timed(each)), key=share)

@@ -43,29 +43,31 @@ def _serve(order: Order, parent: Connection) -> None:
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="lightning|transformers|torch")
     torch.manual_seed(0)
-    config = dict(order.config or {})
+    changes = dict(order.config or {})  # for the next step
     update = [0.0, 0.0]  # when the optimizer's step began and ended
 
     def note(edge: int) -> None:
-        torch.get_device_module(DEVICE).synchronize()
-        update[edge] = time.perf_counter()
+        if "optimizer" in changes:  # only the sweep waits for the device
+            torch.get_device_module(DEVICE).synchronize()
+            update[edge] = time.perf_counter()
 
     def begin_update(optimizer: Optimizer, args: Any, kwargs: dict[str, Any]) -> Any:
         """Lightning's closure holds the forward and backward pass."""
-        set_form(optimizer, config["optimizer"])
+        if "optimizer" in changes:
+            set_form(optimizer, changes["optimizer"])
         with torch.enable_grad():
             kwargs.get("closure", lambda: None)()
         note(0)
         return args, {}
 
-    if config:
+    if order.config:
         register_optimizer_step_pre_hook(begin_update)
         register_optimizer_step_post_hook(lambda *_: note(1))
 
     def on_step(loss: float) -> bool:
+        nonlocal changes
         parent.send((loss, update[1] - update[0]))
         goes_on, changes = parent.recv()
-        config.update(changes)
         return bool(goes_on)
 
     result = JOBS[order.job](Run(order.steps, order.is_tuned, order.config, on_step))

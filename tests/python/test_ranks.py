@@ -3,22 +3,12 @@
 import os
 
 import torch
-from support import (
-    ask_cache,
-    convnet,
-    images,
-    past_the_win,
-    perceptron,
-    slow_unless_fused,
-    train,
-    usual_step,
-    vectors,
-)
+from support import ask_cache, convnet, images, past_the_win, perceptron, train, usual_step, vectors
 from torch import distributed, multiprocessing
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
-from autotune.torch import AutoTune, _tune, tune
+from autotune.torch import AutoTune, tune
 
 
 def shard(model):
@@ -31,7 +21,7 @@ def train_wrapped(rank, wrap, indices=None):
     is_tuned = indices is None
     torch.manual_seed(0)
     model = wrap(perceptron())
-    optimizer = slow_unless_fused(torch.optim.AdamW(model.parameters()))
+    optimizer = torch.optim.AdamW(model.parameters())
     step = usual_step(model, optimizer)
     if is_tuned:
         step = tune(step, model, optimizer, pin="compile=eager,precision=fp32")
@@ -51,7 +41,6 @@ def run_rank(rank, folder):
     distributed.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
     found = {}
     for wrap in (DistributedDataParallel, shard):
-        _tune._LARGE = 0 if wrap is shard else _tune._LARGE  # its optimizer is tuned apart
         tuned = found[wrap.__name__, True] = train_wrapped(rank, wrap)
         found[wrap.__name__, False] = train_wrapped(rank, wrap, range(tuned[2]))
     tuner = AutoTune(convnet())
@@ -74,4 +63,4 @@ def test_ranks_take_one_answer_and_train_as_they_do_untuned(tmp_path):
     (first, weights), (second, others) = (found["quick"] for found in ranks)
     assert first["config"] == second["config"] and first["trials"] == second["trials"] == 6
     torch.testing.assert_close(weights, others, rtol=0, atol=0)
-    assert [entry["ranks"] for entry in ask_cache("inspect")] == [2] * 4
+    assert [entry["ranks"] for entry in ask_cache("inspect")] == [2] * 3

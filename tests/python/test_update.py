@@ -131,8 +131,16 @@ def test_a_closure_runs_once_for_each_update():
     step = tune(train_step, model, optimizer, state=[losses], pin=EAGER)
     for _ in range(12):
         step(vectors())
+    assert len(losses) == 12 and "optimizer" in step.result["config"]
+    assert "halves" not in step.result
+
+
+def test_a_step_that_is_closed_at_once_runs_as_written():
+    step, _, optimizer = make_job(perceptron(), tune)
     step.close()
-    assert len(losses) == 12 and len(ask_cache("inspect")) == 1
+    for _ in range(4):
+        step(vectors())
+    assert step._function is step._train_step and len(optimizer.state) == 4
 
 
 def test_a_form_that_writes_to_the_gradients_does_not_win():

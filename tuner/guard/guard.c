@@ -141,6 +141,19 @@ void guard_limit_time(guard *self, double seconds) {
     self->limit_seconds = seconds;
 }
 
+guard_pause guard_suspend(guard *self) {
+    guard_pause paused = self ? (guard_pause){self->blamed, self->limit_seconds} : (guard_pause){0};
+    guard_resume(self, (guard_pause){0});
+    return paused;
+}
+
+void guard_resume(guard *self, guard_pause paused) {
+    if (!self)
+        return;
+    self->blamed = paused.blamed;
+    guard_limit_time(self, paused.limit_seconds);
+}
+
 void guard_note_life(guard *self) {
     if (self->armed && self->noted)
         note(self, atomic_exchange(&self->noted, NULL), NOTE_SURVIVED);

@@ -48,6 +48,15 @@ void guard_end_check(guard *self);
 /* A candidate that is still running `seconds` from now has hung. 0 lifts the limit. */
 void guard_limit_time(guard *self, double seconds);
 
+/* Between these two, there is no blame and no limit. The guard may be NULL. */
+typedef struct guard_pause {
+    const char *blamed;
+    double limit_seconds;
+} guard_pause;
+
+guard_pause guard_suspend(guard *self);
+void guard_resume(guard *self, guard_pause paused);
+
 /* Tells the guard that a callback has returned after all. */
 void guard_note_life(guard *self);
 

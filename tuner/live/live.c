@@ -350,11 +350,18 @@ static autotune_status require_idle(const autotune_live *self) {
     return self->is_busy ? INVALID("a callback of a live run may not call that run") : AUTOTUNE_OK;
 }
 
+/* One run's step may hold another's, whose trials are not to be blamed on the outer winner. */
 autotune_status autotune_live_step(autotune_live *live) {
+    static _Thread_local guard *innermost;
     TRY(require_idle(live));
+    guard *outer = innermost;
+    guard_pause paused = guard_suspend(outer);
+    innermost = &live->base.run.guard;
     live->is_busy = true;
     autotune_status status = live->is_retired ? step_untuned(live) : step_tuned(live);
     live->is_busy = false;
+    innermost = outer;
+    guard_resume(outer, paused);
     return status;
 }
 

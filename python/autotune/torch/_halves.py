@@ -20,7 +20,7 @@ from autotune.torch._session import Settings
 from autotune.torch._state import Subject
 from autotune.torch._tune import as_state
 from autotune.torch._tuned_step import TunedStep
-from autotune.torch._update import PASS_KNOBS, RECENT_UPDATES, joined, tuned_update
+from autotune.torch._update import PASS_KNOBS, RECENT_UPDATES, joined, retimed, tuned_update
 
 
 @dataclass
@@ -95,13 +95,13 @@ class Halves:
         """Of a whole update, with what the framework does around the halves."""
         halves = self._pass.result, self._update.result
         if not self._rests:
-            return joined(*halves, None, None)
+            return retimed(joined(*halves), None, None)
         counts = self._job.passes_per_update, 1
         best = baseline = 1e3 * statistics.median(self._rests)
         for count, half, seconds in zip(counts, halves, self._seconds, strict=True):
             ms = count * (half.get("best_ms") or 1e3 * statistics.median(seconds or [0]))
             best, baseline = best + ms, baseline + ms * (half["speedup"] or 1)
-        return joined(*halves, best, baseline)
+        return retimed(joined(*halves), best, baseline)
 
     def close(self) -> None:
         self._pass.close()

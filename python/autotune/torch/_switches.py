@@ -152,7 +152,7 @@ class Switches:
 
     def run(self, config: Config, step: Callable[[], Any]) -> Any:
         """Outside it, the model, the optimizers and the process are as the user has them."""
-        if self._device.type == "cuda" and not self._changed(config, "optimizer"):
+        if self._device.type == "cuda" and config.get("optimizer", "") == self.own.get("optimizer"):
             for optimizer in self._optimizers:
                 place_counters(optimizer)
         began = time.monotonic()

@@ -15,23 +15,34 @@ from torch.optim import Optimizer
 
 from autotune.torch._identity import name_of
 from autotune.torch._knobs import knob_of, terms_of
+from autotune.torch._optimizers import place_counters
+from autotune.torch._ranks import are_several
 from autotune.torch._session import Settings
 from autotune.torch._state import Subject
 from autotune.torch._tuned_step import Arguments, TunedStep, Value
-from autotune.torch._update import PASS_KNOBS, RECENT_UPDATES, has_forms, joined, tuned_update
+from autotune.torch._update import (
+    PASS_KNOBS,
+    RECENT_UPDATES,
+    has_forms,
+    joined,
+    retimed,
+    tuned_update,
+)
 from autotune.torch._wrappers import like, replaced
 
 _LARGE = 1 << 22  # trained elements. Below it, whole steps are cheap enough to prove a form with.
 
 
 def _is_worth_tuning_apart(subject: Subject, pin: str | None) -> bool:
-    """By nothing that is timed, so that ranks and reruns agree."""
+    """By nothing that is timed, so that reruns agree. Ranks would wait in the optimizer's step
+    for one that has failed before it."""
     sizes = (p.numel() for p in subject.trained().values() if not nn.parameter.is_lazy(p))
     return (
         len(subject.optimizers) == 1
         and has_forms(subject.optimizers[0])
         and sum(sizes) >= _LARGE
         and "optimizer" not in map(knob_of, terms_of(pin))
+        and not are_several()
         and not subject.reach().has_compiled_function
     )
 
@@ -46,30 +57,35 @@ class LoopStep(TunedStep[Arguments, Value]):
         super().__init__(function, subject, settings)
         self._update: TunedStep[[], Any] | None = None
         self._updates: deque[tuple[float, int]] = deque(maxlen=RECENT_UPDATES)  # seconds, calls
-        self._seconds, self._passes = 0.0, 0
+        self._seconds, self._passes, self._updated = 0.0, 0, 0
+        self._train_step, self._as_written = function, subject.optimizers[0].step
 
-    def _split(self) -> None:
-        train_step, [optimizer] = self._function, self._subject.optimizers
-        as_written = optimizer.step
-        update = self._update = tuned_update(lambda: as_written(), self._subject, self._settings)
+    def _step_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        """A closure holds the forward and backward pass. If the first update had one, or did not
+        come this way, the form stays a knob of the whole step."""
+        if args or kwargs or (self._session and not self._update):
+            if self._update:
+                place_counters(self._subject.optimizers[0])
+            return self._as_written(*args, **kwargs)
+        if not self._update:
+            steps = self._settings.steps and max(self._settings.steps // self._calls, 1)
+            settings = replace(self._settings, steps=steps)
+            self._update = tuned_update(lambda: self._as_written(), self._subject, settings)
+            self._settings = replace(self._settings, knobs=PASS_KNOBS)
+        self._updated += 1
+        return self._update()
 
-        def attempt(*args: Any, **kwargs: Any) -> Any:
-            nonlocal as_written
-            if not self.is_only_training:
-                return train_step(*args, **kwargs)
-            as_written, began, updates = optimizer.step, time.perf_counter(), []
-
-            def step(*args: Any, **kwargs: Any) -> Any:
-                """A closure holds the forward and backward pass."""
-                updates.append(True)
-                return as_written(*args, **kwargs) if args or kwargs else update()
-
-            with replaced(optimizer, "step", like(as_written, step)):
-                value = train_step(*args, **kwargs)
-            self._note_call(time.perf_counter() - began, len(updates))
-            return value
-
-        self._function, self._settings = attempt, replace(self._settings, knobs=PASS_KNOBS)
+    def _attempt(self, /, *args: Any, **kwargs: Any) -> Any:
+        [optimizer] = self._subject.optimizers
+        if not self.is_only_training:
+            if self._update:
+                place_counters(optimizer)
+            return self._train_step(*args, **kwargs)
+        self._as_written, self._updated, began = optimizer.step, 0, time.perf_counter()
+        with replaced(optimizer, "step", like(optimizer.step, self._step_optimizer)):
+            value = self._train_step(*args, **kwargs)
+        self._note_call(time.perf_counter() - began, self._updated)
+        return value
 
     def _note_call(self, seconds: float, updates: int) -> None:
         self._seconds, self._passes = self._seconds + seconds, self._passes + 1
@@ -78,8 +94,9 @@ class LoopStep(TunedStep[Arguments, Value]):
             self._seconds, self._passes = 0.0, 0
 
     def __call__(self, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
-        if not self._calls and _is_worth_tuning_apart(self._subject, self._settings.pin):
-            self._split()
+        is_first = not self._calls and not self._is_over
+        if is_first and _is_worth_tuning_apart(self._subject, self._settings.pin):
+            self._function = self._attempt
         return super().__call__(*args, **kwargs)
 
     def close(self) -> None:
@@ -94,14 +111,14 @@ class LoopStep(TunedStep[Arguments, Value]):
             return whole
         update = self._update.result
         if not self._updates or update["verdict"] != "winner":
-            return {**whole, "config": {**whole["config"], **update["config"]}}
+            return joined(whole, update)
         seconds, calls = map(statistics.median, zip(*self._updates, strict=True))
         best, own = 1e3 * seconds, update["baseline_ms"]
         speedup = 1.0
         if whole["verdict"] == "winner":  # both of its times hold the optimizer as it was written
             saved = calls * (whole["baseline_ms"] - whole["best_ms"])
             speedup += saved / max(calls * whole["best_ms"] - own, update["best_ms"])
-        return joined(whole, update, best, (best - update["best_ms"]) * speedup + own)
+        return retimed(joined(whole, update), best, (best - update["best_ms"]) * speedup + own)
 
 
 def as_state(state: Iterable[Any]) -> list[Any]:

@@ -16,7 +16,8 @@ from autotune.torch._tuned_step import TunedStep
 
 PASS_KNOBS = ("precision", "compile", "layout", "attention", "threads")
 RECENT_UPDATES = 64
-# Tuning may spend a share of the time that it sees, which here is a small part of the run.
+# Tuning may spend a share of the time that it sees, which here is a small part of the run. It
+# gets more where a gain is all but sure.
 _STRETCH = 5
 
 Result = dict[str, Any]
@@ -33,24 +34,30 @@ def tuned_update(
     """The optimizer's hooks are a part of it, and are searched for what they change."""
     hooks: Any = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
     pin = ",".join(term for term in terms_of(settings.pin) if knob_of(term) == "optimizer")
-    stretch = 1 if forms(subject.optimizers)[0] == "fused" else _STRETCH
+    stretch = _STRETCH if "fused" in forms(subject.optimizers)[1:] else 1
     steps = settings.steps and stretch * settings.steps
     return TunedStep(
         update,
-        replace(subject, functions=hooks, is_given_gradients=True),
+        replace(subject, functions=[*subject.functions, *hooks], is_given_gradients=True),
         replace(settings, name="update", pin=pin, steps=steps, knobs=["optimizer"]),
     )
 
 
-def joined(
-    first: Result, update: Result, best_ms: float | None, baseline_ms: float | None
-) -> Result:
-    """The result of a whole update, from those of its two searches."""
+def joined(first: Result, update: Result) -> Result:
+    """One result for two searches, with the first's times."""
     whole = {**first, "config": {**first["config"], **update["config"]}}
     if update["verdict"] == "winner" and first["verdict"] != "winner":
         whole.update(verdict="winner", source=update["source"])
     for key in ("trials", "rejected_trials", "search_s"):
         whole[key] = first.get(key, 0) + update.get(key, 0)
-    whole.update(speedup_ci=None, break_even_steps=None, finalists=[])
-    whole.update(baseline_ms=baseline_ms, best_ms=best_ms, halves={"pass": first, "update": update})
-    return {**whole, "speedup": baseline_ms / best_ms if baseline_ms and best_ms else None}
+    if (one := first.get("live")) and (other := update.get("live")):
+        sums = {key: one[key] + other[key] for key in ("audits", "spent_s", "saved_s")}
+        whole["live"] = {**one, **sums, "searching": one["searching"] or other["searching"]}
+    return {**whole, "halves": {"pass": first, "update": update}}
+
+
+def retimed(whole: Result, best_ms: float | None, baseline_ms: float | None) -> Result:
+    """With the times of a whole update."""
+    speedup = baseline_ms / best_ms if baseline_ms and best_ms else None
+    times = {"baseline_ms": baseline_ms, "best_ms": best_ms, "speedup": speedup}
+    return {**whole, **times, "speedup_ci": None, "break_even_steps": None, "finalists": []}
