@@ -157,14 +157,19 @@ static double likely_gain(const looks *self) {
     return exp(trials[incumbent].estimate.cost) - exp(of->estimate.cost + 3 * of->estimate.doubt);
 }
 
-static void price_order(looks *self) {
+static void price_order(looks *self, bool is_near_tie) {
     double compiling = seconds_to_compile(self);
     self->forecast =
         account_price(self->books, seconds_to_rehearse(self) + self->overhead + self->restart) +
         compiling;
     self->likely_gain = likely_gain(self);
     bool secures = self->likely_gain > 0 || self->next.why == TO_CHECK;
-    self->why = compiling > 0 ? TO_COMPILE : secures ? TO_SECURE : TO_EXPLORE;
+    self->why = is_near_tie     ? TO_BREAK_A_TIE
+                : compiling > 0 ? TO_COMPILE
+                : secures       ? TO_SECURE
+                                : TO_EXPLORE;
+    if (self->pair_halves)
+        self->forecast = 2 * self->half_seconds;
 }
 
 static double compiling_credit(const looks *self) {
@@ -186,9 +191,8 @@ bool looks_are_over(const looks *self) {
 bool looks_are_due(const looks *self) {
     if (looks_are_over(self))
         return false;
-    if (self->pair_halves)
-        return self->pair_halves == 1 || account_credit(self->books, TO_KEEP_PAIRS,
-                                                        self->likely_gain) > 2 * self->half_seconds;
+    if (self->pair_halves == 1)
+        return true;
     if (self->next.kind == ORDER_STOP)
         return compiling_credit(self) > 2 * self->in->planned.compiling_seconds + self->books->step;
     return account_credit(self->books, self->why, self->likely_gain) >
@@ -217,13 +221,14 @@ static bool is_opening(const looks *self) {
 
 static autotune_status choose_order(looks *self) {
     plan *planned = &self->in->planned;
-    bool defers_compiling = near_ties_are_open(planned, self->books); /* they cost less */
+    bool defers_compiling = near_ties_come_first(planned, self->books);
     planned->proves_early = !is_opening(self);
     for (;;) {
         planned->compiling_seconds = defers_compiling ? no_time : compiling_credit(self);
         TRY(plan_next(planned, self->spent, &self->next));
-        self->pair_halves = near_ties_amend(planned, self->books, &self->next) ? 2 : 0;
-        price_order(self);
+        bool is_near_tie = near_ties_amend(planned, self->books, &self->next);
+        self->pair_halves = is_near_tie && self->next.kind == ORDER_STEP ? 2 : 0;
+        price_order(self, is_near_tie);
         if (self->next.kind == ORDER_NARROW && !asks_for_shortlists(self))
             TRY(narrow(self));
         else if (leaves_check_to_audits(self))

@@ -10,7 +10,7 @@ enum { MOST_DEARNESS = 3, TELLING_STEPS = 4 };
 static const double promised_share = 0.02; /* of the untuned run */
 static const double running_share = 0.018; /* which leaves room for a forecast to be wrong */
 static const double exploring_share = 0.1, securing_share = 0.75; /* of what was saved */
-static const double kept_pairs_share = 0.25; /* of the first look, on top of it */
+static const double look_for_a_tie = 1.35;                        /* times the first look */
 static const double free_overhead = 0.15;
 static const double likely_gain = 0.2; /* by which the steps that are left could pay for a look */
 
@@ -69,8 +69,9 @@ static double first_look(const account *self, expense why) {
         return 0;
     if (!self->training_steps)
         return USUAL_FIRST_LOOK * dearness(self) * self->step;
+    double stretch = why == TO_BREAK_A_TIE ? look_for_a_tie : 1;
     return fmax(self->speedup > 1 || why == TO_COMPILE ? 0 : LEAST_FIRST_LOOK * self->step,
-                worth_a_look(self, (double)self->training_steps));
+                stretch * worth_a_look(self, (double)self->training_steps));
 }
 
 double account_credit(const account *self, expense why, double gain) {
@@ -83,7 +84,6 @@ double account_credit(const account *self, expense why, double gain) {
                                        : fmin(exploring_share * self->saved,
                                               worth_a_look(self, steps_left(self)));
     double credit = fmax(advance, running_share * self->untuned) + savings - self->spent;
-    credit += why == TO_KEEP_PAIRS ? kept_pairs_share * first_look(self, why) : 0;
     return fmin(credit, fmax(likely_gain, gain) * steps_left(self) * self->step);
 }
 

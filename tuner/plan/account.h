@@ -40,10 +40,10 @@ void account_spend(account *self, double seconds, double overhead);
 double account_price(const account *self, double seconds);
 
 typedef enum expense {
-    TO_EXPLORE,   /* which may find nothing, and so gets little of what was saved */
-    TO_COMPILE,   /* which a short run's first look is not stretched for */
-    TO_SECURE,    /* a gain: by a proof or an audit */
-    TO_KEEP_PAIRS /* which cost so little that they may go on after the first look is spent */
+    TO_EXPLORE,    /* which may find nothing, and so gets little of what was saved */
+    TO_COMPILE,    /* which a short run's first look is not stretched for */
+    TO_SECURE,     /* a gain: by a proof or an audit */
+    TO_BREAK_A_TIE /* whose checks are dear, and are wasted unless its pairs follow */
 } expense;
 
 /* What may be spent now. A likely `gain`, as a share of the step, can be borrowed against. */

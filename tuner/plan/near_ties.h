@@ -7,11 +7,11 @@
 #include "tuner/plan/account.h"
 #include "tuner/plan/plan.h"
 
-/* Whether any trial is, or may become, one whose pairs are kept. */
-bool near_ties_are_open(const plan *planned, const account *books);
+/* Whether a candidate can be settled so cheaply that those which are dear to try should wait. */
+bool near_ties_come_first(const plan *planned, const account *books);
 
-/* For such a trial, makes an order to time it into a check that it lacks, or else into a pair.
- * True for the pair. */
+/* For such a trial, makes an order to time it into a check that it lacks, or else into a pair,
+ * and returns true. */
 bool near_ties_amend(plan *planned, const account *books, order *next);
 
 #endif
