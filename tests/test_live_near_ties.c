@@ -1,5 +1,6 @@
 /* A small gain is proved by pairs of steps that are both kept. */
 #include "profiler/statistics.h"
+#include "tests/support/fake_clock.h"
 #include "tests/support/live_runs.h"
 
 #include <unistd.h>
@@ -115,4 +116,22 @@ Test(live_near_ties, a_batch_that_fails_either_way_costs_no_candidate) {
         cr_assert_eq(status, job->batch % 7 ? AUTOTUNE_OK : AUTOTUNE_ERROR_WORKLOAD);
     }
     cr_expect_eq(switches_of(live_end(live)), 1);
+}
+
+static bool has_stalled;
+
+/* As a check does that needs many probes. */
+static void stall_after_checks(trainee *job, autotune_buffers *list) {
+    (void)list;
+    if (!has_stalled && job->steps > job->batch + 9) {
+        has_stalled = true;
+        fake_clock_spend(27 * job->step_ms);
+    }
+}
+
+Test(live_near_ties, checks_that_overspend_are_still_followed_by_pairs) {
+    trainee *job = near_tie(1.07, 1);
+    job->on_buffers = stall_after_checks;
+    cr_expect_eq(switches_of(live_run(job, STEPS)), 1);
+    cr_expect(has_stalled);
 }

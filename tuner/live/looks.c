@@ -154,7 +154,9 @@ static double likely_gain(const looks *self) {
     const trial *of = &trials[self->next.why == TO_CONFIRM ? planned->paired : self->next.trial];
     if (self->next.why < TO_RACE || !of->estimate.is_known || of->is_confirmed || incumbent == NONE)
         return 0;
-    return exp(trials[incumbent].estimate.cost) - exp(of->estimate.cost + 3 * of->estimate.doubt);
+    double doubts = self->pair_halves ? 0 : 3; /* kept pairs risk next to nothing */
+    return exp(trials[incumbent].estimate.cost) -
+           exp(of->estimate.cost + doubts * of->estimate.doubt);
 }
 
 static void price_order(looks *self, bool is_near_tie) {

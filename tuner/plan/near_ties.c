@@ -49,6 +49,8 @@ bool near_ties_amend(plan *planned, const account *books, order *next) {
         return false;
     for (size_t c = 0; c < CHECKPOINTS; c++) {
         if (checkpoints[c].lead == 0 && planned->outlook.checkpoints & ~of->passed & 1U << c) {
+            if (of->needs_probes && of->estimate.cost + of->estimate.doubt > 0)
+                return false; /* they make it too dear for one that only may be ahead */
             *next = (order){ORDER_CHECK, index, TO_CHECK, .checkpoint = c, .probes = next->probes};
             return true;
         }
