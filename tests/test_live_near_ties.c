@@ -135,3 +135,10 @@ Test(live_near_ties, checks_that_overspend_are_still_followed_by_pairs) {
     cr_expect_eq(switches_of(live_run(job, STEPS)), 1);
     cr_expect(has_stalled);
 }
+
+Test(live_near_ties, noise_does_not_hasten_the_audits_of_a_small_gain) {
+    for (int seed = 0; seed < RUNS; seed++) {
+        const json_t *live = json_object_get(live_run(near_tie(1.05, seed), STEPS), "live");
+        cr_expect_leq(json_number_at(live, "audits"), 14, "seed %d", seed);
+    }
+}

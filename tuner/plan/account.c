@@ -48,8 +48,7 @@ double account_price(const account *self, double seconds) {
     return seconds - fmin(share * seconds, fmax(0, free_overhead - self->overhead));
 }
 
-/* A run that goes past its stated length has an unknown one. */
-static double steps_left(const account *self) {
+double account_steps_left(const account *self) {
     return self->training_steps >= (uint64_t)self->steps && self->training_steps
                ? (double)(self->training_steps - (uint64_t)self->steps)
                : INFINITY;
@@ -77,17 +76,18 @@ static double first_look(const account *self, expense why) {
 double account_credit(const account *self, expense why, double gain) {
     if (self->steps < 2) /* the first step says little of the rest */
         return 0;
-    double loan = fmax(0, gain) * fmin(HORIZON * dearness(self), steps_left(self) / 2) * self->step;
+    double loan =
+        fmax(0, gain) * fmin(HORIZON * dearness(self), account_steps_left(self) / 2) * self->step;
     double advance = first_look(self, why) + fmin(self->overhead, free_overhead) +
                      fmin(self->lent + loan, MOST_LENT * dearness(self) * self->step);
     double savings = why != TO_EXPLORE ? securing_share * self->saved
                                        : fmin(exploring_share * self->saved,
-                                              worth_a_look(self, steps_left(self)));
+                                              worth_a_look(self, account_steps_left(self)));
     double credit = fmax(advance, running_share * self->untuned) + savings - self->spent;
-    return fmin(credit, fmax(likely_gain, gain) * steps_left(self) * self->step);
+    return fmin(credit, fmax(likely_gain, gain) * account_steps_left(self) * self->step);
 }
 
 bool account_can_spare(const account *self, double seconds, double gain) {
     return seconds < fmin(account_credit(self, TO_SECURE, gain),
-                          promised_share * steps_left(self) * self->step);
+                          promised_share * account_steps_left(self) * self->step);
 }

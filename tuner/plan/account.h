@@ -33,6 +33,9 @@ void account_add_step(account *self, double seconds, double speedup);
 void account_add_time(account *self, double seconds);
 double account_spread(const account *self);
 
+/* Infinite if the run's length is unknown, or if it has gone past it. */
+double account_steps_left(const account *self);
+
 void account_spend(account *self, double seconds, double overhead);
 
 /* What an expense would take from the credit. A little overhead is free, or else short steps could

@@ -14,7 +14,7 @@ static const double dear_cost = 2.5;    /* of an audit, as with probes */
 static const double most_share = 0.015; /* of the untuned time, for all but the urgent ones */
 
 audits audits_begin(int64_t step, double speedup, int first_length, int last_length) {
-    audits made = {step, first_length, last_length, true, USUAL_WAIT};
+    audits made = {step, first_length, last_length, true, USUAL_WAIT, .has_gained = speedup >= 1};
     for (size_t i = 0; i < KEPT_SPEEDUPS; i++)
         made.speedups[i] = speedup;
     return made;
@@ -80,10 +80,11 @@ static int next_length(audit made, int last) {
     return length < last ? (int)length : last;
 }
 
-/* One pair of steps decides nothing about speed: it only asks for a race. */
+/* One pair of steps decides nothing about speed: it only asks for a race. Noise alone often puts a
+ * small gain under 1, so that counts only once the usual speedup is there too. */
 static bool is_slow(audits *self, double speedup) {
     double usual = audits_usual_speedup(self);
-    if (speedup >= fmax(usual / slowdown, usual >= 1)) {
+    if (speedup >= fmax(usual / slowdown, usual < 1 && self->has_gained)) {
         memmove(self->speedups + 1, self->speedups, (KEPT_SPEEDUPS - 1) * sizeof speedup);
         self->speedups[0] = speedup;
         return false;

@@ -23,6 +23,7 @@ typedef struct audits {
     double usual_seconds;
     double recent[LONG_BLOCK];
     size_t recent_count;
+    bool has_gained; /* and did not win only by fitting a memory limit */
 } audits;
 
 /* A probation from one length to another. An `apply` cures what goes stale, so each is a run of

@@ -4,6 +4,7 @@
 #include "tuner/plan/standing.h"
 
 enum { MOST_KEPT_PAIRS = 128, TELLING_SAMPLES = 3 };
+enum { STEPS_WITH_PROBES = 80 /* for a proof and a probation, as a ResNet's layout takes */ };
 
 static const double clear_gain = 0.15; /* from which a few rehearsed pairs settle it */
 static const double most_spread = 1.5; /* from batch to batch, over the noise on one batch */
@@ -34,6 +35,12 @@ static bool can_keep_pairs(const plan *planned, size_t index, double spread) {
            evidence_weigh(book, index).pairs < MOST_KEPT_PAIRS;
 }
 
+/* Each of its checks and audits would take a dozen steps. */
+static bool repays_probes(const trial *of, const account *books) {
+    double gain = -of->estimate.cost - of->estimate.doubt;
+    return gain > 0 && gain * account_steps_left(books) > STEPS_WITH_PROBES;
+}
+
 bool near_ties_come_first(const plan *planned, const account *books) {
     size_t index = find_favourite(&planned->book);
     return index != NONE && (planned->book.trials[index].estimate.samples < TELLING_SAMPLES ||
@@ -49,8 +56,8 @@ bool near_ties_amend(plan *planned, const account *books, order *next) {
         return false;
     for (size_t c = 0; c < CHECKPOINTS; c++) {
         if (checkpoints[c].lead == 0 && planned->outlook.checkpoints & ~of->passed & 1U << c) {
-            if (of->needs_probes && of->estimate.cost + of->estimate.doubt > 0)
-                return false; /* they make it too dear for one that only may be ahead */
+            if (of->needs_probes && !repays_probes(of, books))
+                return false;
             *next = (order){ORDER_CHECK, index, TO_CHECK, .checkpoint = c, .probes = next->probes};
             return true;
         }
