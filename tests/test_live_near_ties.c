@@ -142,3 +142,18 @@ Test(live_near_ties, noise_does_not_hasten_the_audits_of_a_small_gain) {
         cr_expect_leq(json_number_at(live, "audits"), 14, "seed %d", seed);
     }
 }
+
+static double slow_on_some_batches(trainee *job) {
+    return job->switches && job->batch % 2 ? 2 : 1;
+}
+
+Test(live_near_ties, samples_that_disagree_do_not_make_a_slow_candidate_one) {
+    for (int seed = 0; seed < RUNS; seed++) {
+        trainee *job = near_tie(1, seed);
+        job->slowness = slow_on_some_batches;
+        job->batch = seed;
+        autotune_live *live = live_begin(job);
+        cr_expect(!train_until_it_is_kept(job, live), "seed %d", seed);
+        live_end(live);
+    }
+}

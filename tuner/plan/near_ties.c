@@ -3,11 +3,14 @@
 #include "tuner/plan/evidence.h"
 #include "tuner/plan/standing.h"
 
+#include <math.h>
+
 enum { MOST_KEPT_PAIRS = 128, TELLING_SAMPLES = 3 };
 enum { STEPS_WITH_PROBES = 80 /* for a proof and a probation, as a ResNet's layout takes */ };
 
-static const double clear_gain = 0.15; /* from which a few rehearsed pairs settle it */
-static const double most_spread = 1.5; /* from batch to batch, over the noise on one batch */
+static const double clear_gain = 0.15;   /* from which a few rehearsed pairs settle it */
+static const double most_benefit = 0.05; /* of the doubt, which two far-off samples make large */
+static const double most_spread = 1.5;   /* from batch to batch, over the noise on one batch */
 
 /* While there is no winner: the fastest candidate that is yet to be settled, if it may be ahead. */
 static size_t find_favourite(const ledger *book) {
@@ -21,7 +24,7 @@ static size_t find_favourite(const ledger *book) {
     if (best == NONE || standing_winner(book) != BASELINE)
         return NONE;
     const estimate *own = &book->trials[best].estimate;
-    return own->cost - own->doubt < -SMALLEST_GAIN ? best : NONE;
+    return own->cost - fmin(own->doubt, most_benefit) < -SMALLEST_GAIN ? best : NONE;
 }
 
 /* One that rounds more coarsely has no business training before it is known to pay. */
