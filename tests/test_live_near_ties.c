@@ -143,17 +143,19 @@ Test(live_near_ties, noise_does_not_hasten_the_audits_of_a_small_gain) {
     }
 }
 
-static double slow_on_some_batches(trainee *job) {
-    return job->switches && job->batch % 2 ? 2 : 1;
+static int candidates_steps;
+
+/* It ties in its first block, and is far slower in the next. */
+static double slow_after_its_screening(trainee *job) {
+    return job->switches && ++candidates_steps > 2 ? 1.8 : 1;
 }
 
-Test(live_near_ties, samples_that_disagree_do_not_make_a_slow_candidate_one) {
+Test(live_near_ties, two_samples_far_apart_earn_no_check) {
     for (int seed = 0; seed < RUNS; seed++) {
         trainee *job = near_tie(1, seed);
-        job->slowness = slow_on_some_batches;
-        job->batch = seed;
-        autotune_live *live = live_begin(job);
-        cr_expect(!train_until_it_is_kept(job, live), "seed %d", seed);
-        live_end(live);
+        candidates_steps = 0;
+        job->slowness = slow_after_its_screening;
+        live_run(job, STEPS);
+        EXPECT_CONTAINS(json_text_at(stored_row(1), "reason"), "not checked");
     }
 }
