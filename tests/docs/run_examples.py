@@ -33,7 +33,7 @@ INVOCATION = re.compile(r"(?:[A-Z_]+=\S* +)*(?:\S*bin/)?(autotune(?:-db)?) +(\S.
 TOO_MUCH = {
     r"--device cuda|_cuda\.json|^scripts/gpu-": "it needs a GPU",
     r"\bbuild/(bench|tests)/": "it takes minutes, for a figure",
-    r"\bpython (bench/|-m torch_mutation )": "it takes minutes, for a figure",
+    r"\bpython (bench/|-m torch_(mutation|finetune)\b)": "it takes minutes, for a figure",
     r"autotune \w+ (gpt2|resnet50)\b": "it takes minutes, for a figure",
     r"-- xgboost ": "it needs XGBoost",
     r"\bmpirun ": "it needs an MPI launcher",
