@@ -32,8 +32,6 @@ typedef struct device_kind {
 
     /* The rest are an accelerator's alone. */
     autotune_status (*memory_free)(device *self, size_t *bytes);
-    /* Memory that moves to the host when another allocation needs its room. `release` it. */
-    autotune_status (*borrow)(device *self, size_t size, void **memory);
     /* PINNED_SIZE bytes on the host that copy fastest: the same for an index, until `close`. */
     autotune_status (*pinned)(device *self, size_t index, void **memory);
     /* Compiles the program that `launch` runs, once: a failure is remembered too. */

@@ -88,38 +88,6 @@ static autotune_status allocate(device *self, size_t size, void **memory) {
     return status;
 }
 
-/* Or else each page would fault in on its first use. */
-static autotune_status make_resident(device *self, CUdeviceptr address, size_t size) {
-#if CUDA_VERSION >= 13000
-    CUmemLocation here = {CU_MEM_LOCATION_TYPE_DEVICE, self->ordinal};
-    TRY(DRIVER(cuMemPrefetchAsync, address, size, here, 0, self->stream));
-#else
-    TRY(DRIVER(cuMemPrefetchAsync, address, size, ((cuda_context *)self->context)->handle,
-               self->stream));
-#endif
-    return finish(self);
-}
-
-/* The driver evicts managed memory to serve an ordinary allocation, where the GPU can fault. */
-static autotune_status borrow(device *self, size_t size, void **memory) {
-    CUdeviceptr address = 0;
-    int faults = 0;
-    TRY(DRIVER(cuDeviceGetAttribute, &faults, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
-               ((cuda_context *)self->context)->handle));
-    if (!faults)
-        return FAIL(AUTOTUNE_ERROR_MEMORY, "this GPU cannot page its memory");
-    TRY(DRIVER(cuMemAllocManaged, &address, size, CU_MEM_ATTACH_GLOBAL));
-    void *made = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
-    autotune_status status = driver_locate(made) == self->ordinal
-                                 ? make_resident(self, address, size)
-                                 : FAIL(AUTOTUNE_ERROR_MEMORY, "managed memory is not the GPU's");
-    if (status == AUTOTUNE_OK)
-        *memory = made;
-    else
-        driver.cuMemFree(address);
-    return status;
-}
-
 /* Either side may be on the host or the device. */
 static autotune_status queue_copy(device *self, void *to, const void *from, size_t size) {
     bool to_device = driver_locate(to) >= 0;
@@ -190,11 +158,6 @@ static autotune_status cuda_memory_free(device *self, size_t *bytes) {
     return IN_CONTEXT(self, DRIVER(cuMemGetInfo, bytes, &(size_t){0}));
 }
 
-static autotune_status cuda_borrow(device *self, size_t size, void **memory) {
-    *memory = NULL;
-    return IN_CONTEXT(self, borrow(self, size, memory));
-}
-
 static autotune_status cuda_pinned(device *self, size_t index, void **memory) {
     cuda_context *own = self->context;
     while (own->pinned_count <= index)
@@ -229,7 +192,6 @@ const device_kind cuda_device = {
     .synchronize = cuda_synchronize,
     .memory_in_use = cuda_memory_in_use,
     .memory_free = cuda_memory_free,
-    .borrow = cuda_borrow,
     .pinned = cuda_pinned,
     .load = cuda_load,
     .launch = cuda_launch,

@@ -9,11 +9,12 @@ TestSuite(double_snapshots, ON_GPU);
 
 enum { STATE = 1 << 20, CARD = 40 << 20 /* with little-memory */, TIMER = 4096 /* at most */ };
 
-/* `a=1` is right and `a=2` leaves the end out. Both take `appetite` more bytes. */
+/* `a=1` is right, `a=2` leaves the end out and `a=3` fails. They take `appetite` more bytes. */
 typedef struct job {
     device gpu;
     void *weights, *more;
-    size_t appetite;
+    size_t appetite, free_at_apply, free_at_first_apply;
+    size_t scratch; /* that each step takes and gives back */
     int a;
 } job;
 
@@ -23,11 +24,21 @@ static int apply(void *user, const autotune_config *config) {
     if (self->more)
         self->gpu.kind->release(&self->gpu, self->more);
     self->more = NULL;
+    TRY(self->gpu.kind->memory_free(&self->gpu, &self->free_at_apply));
+    if (!self->free_at_first_apply)
+        self->free_at_first_apply = self->free_at_apply;
     return self->a ? (int)self->gpu.kind->allocate(&self->gpu, self->appetite, &self->more) : 0;
 }
 
 static int step(void *user) {
     job *self = user;
+    void *scratch = NULL;
+    if (self->a == 3)
+        return 1;
+    if (self->scratch) {
+        TRY(self->gpu.kind->allocate(&self->gpu, self->scratch, &scratch));
+        self->gpu.kind->release(&self->gpu, scratch);
+    }
     for (int i = 0; i < (self->a ? 1 : 3); i++)
         TRY(self->gpu.kind->fill(&self->gpu, self->weights, 0x3F, STATE - (self->a == 2 ? 8 : 0)));
     return 0;
@@ -86,18 +97,37 @@ Test(double_snapshots, they_give_way_to_a_candidate_that_fills_the_gpu) {
     expect_tuned(CARD - STATE - TIMER, 0, &(double){0});
 }
 
+Test(double_snapshots, one_that_fails_for_another_reason_does_not_keep_them_away) {
+    plant("little-memory");
+    job subject = {.appetite = 256};
+    autotune_workload work = open_job(&subject, "0,3,1");
+    EXPECT_OK(autotune_search(&work, &(autotune_options){sizeof(autotune_options), 800}, NULL));
+    cr_expect_eq(subject.a, 1);
+    cr_expect_leq(subject.free_at_apply, CARD - 2 * STATE);
+    close_job(&subject, &work);
+}
+
+Test(double_snapshots, they_wait_for_the_first_step_before_they_take_much) {
+    plant("little-memory");
+    job subject = {.appetite = 256};
+    autotune_workload work = open_job(&subject, "0,1");
+    void *rest = NULL;
+    EXPECT_OK(subject.gpu.kind->allocate(&subject.gpu, CARD - 17 * STATE, &rest));
+    EXPECT_OK(autotune_search(&work, &(autotune_options){sizeof(autotune_options), 800}, NULL));
+    cr_expect_eq(subject.a, 1);
+    cr_expect_geq(subject.free_at_first_apply, 16 * STATE - TIMER);
+    cr_expect_leq(gpu_crossed.pinned, 6 * STATE, "after that step they move in");
+    subject.gpu.kind->release(&subject.gpu, rest);
+    close_job(&subject, &work);
+}
+
 static void expect_to_cross_pinned(uint64_t memory_limit) {
     gpu_traffic moved = expect_tuned(256, memory_limit, &(double){0});
     cr_expect_gt(moved.pinned, STATE);
     cr_expect_lt(moved.pageable, STATE / 16);
 }
 
-Test(double_snapshots, they_go_through_pinned_memory_where_the_gpu_cannot_page) {
-    plant("no-paging");
-    expect_to_cross_pinned(0);
-}
-
-Test(double_snapshots, or_under_a_memory_limit) {
+Test(double_snapshots, they_go_through_pinned_memory_under_a_memory_limit) {
     expect_to_cross_pinned((uint64_t)2 * STATE);
 }
 
@@ -107,8 +137,11 @@ Test(double_snapshots, without_a_compiler_the_host_compares_them) {
     expect_to_cross_pinned(0);
 }
 
-Test(double_snapshots, live_tuning_keeps_them_on_the_gpu_too) {
+/* With so much scratch from the fifth batch on. */
+static void expect_tuned_live(size_t scratch) {
     job subject = {.appetite = 256};
+    size_t free = 0;
+    plant("little-memory");
     autotune_live *live = NULL;
     gpu_time_observer = fake_clock_spend;
     fake_clock_spend(0);
@@ -116,10 +149,21 @@ Test(double_snapshots, live_tuning_keeps_them_on_the_gpu_too) {
     EXPECT_OK(autotune_live_begin(&work, NULL, &live));
     for (int i = 0; i < 100; i++) {
         EXPECT_OK(subject.gpu.kind->fill(&subject.gpu, subject.weights, 0x3E, STATE));
+        subject.scratch = i < 4 ? 0 : scratch;
         EXPECT_OK(autotune_live_step(live));
+        EXPECT_OK(subject.gpu.kind->memory_free(&subject.gpu, &free));
+        cr_expect_geq(free, CARD - STATE - 256 - TIMER, "between calls the GPU is the trainer's");
     }
     autotune_live_end(live, NULL);
     cr_expect_eq(subject.a, 1);
-    cr_expect_eq(gpu_crossed.pinned, 0, "as a snapshot on the host would cross");
     close_job(&subject, &work);
+}
+
+Test(double_snapshots, live_tuning_keeps_them_on_the_gpu_too) {
+    expect_tuned_live(0);
+    cr_expect_eq(gpu_crossed.pinned, 0, "as a snapshot on the host would cross");
+}
+
+Test(double_snapshots, and_they_give_way_to_a_batch_that_fills_it) {
+    expect_tuned_live(CARD - STATE - 256 - TIMER);
 }

@@ -21,6 +21,7 @@ typedef struct buffer {
     bool spilled; /* to `file`, at `offset` */
     int file;
     size_t offset;
+    device *home; /* of a copy: the accelerator that holds the original, if any */
 } buffer;
 
 /* The buffers of one role, in the order listed. */

@@ -24,83 +24,90 @@ size_t snapshots_resident(void) {
     return all_resident;
 }
 
-static size_t kept_size(const buffer *item, bool bytes) {
-    return bytes || item->type != AUTOTUNE_BYTES ? round_up(buffer_size(item), ALIGNMENT) : 0;
+static size_t kept_size(const snapshot *self, const buffer *item) {
+    bool is_kept = self->has_bytes || item->type != AUTOTUNE_BYTES;
+    return is_kept ? round_up(buffer_size(item), ALIGNMENT) : 0;
 }
 
-/* How much more of some memory the snapshots may take. */
-static double spare_part(const store *in, size_t free, size_t held) {
-    return (double)(free + held) / (in->job_has_run ? 2 : 8) - (double)held;
+/* How much more the snapshots may take, if they are to have a share of some memory. */
+static double spare_part(double share, size_t free, size_t held) {
+    return share * (double)(free + held) - (double)held;
 }
 
-/* Finds a place on the accelerator for those of its buffers that fit. What is borrowed there goes
- * to the host if the job needs the room, so the host must be able to take it. */
-static void borrow_room(snapshot *self, const buffer_set *live, bool bytes) {
+/* Nothing is paged out there, and many trainers exit if their first allocations fail. */
+static double device_share(const store *in) {
+    return in->keeps_off_device || in->is_crowded ? 0 : in->job_has_run ? 1.0 / 2 : 1.0 / 32;
+}
+
+/* Finds a place on the accelerator for those of its buffers that fit. */
+static void borrow_room(snapshot *self) {
     store *in = self->store;
-    device *on = live->count ? live->items[0].on : NULL;
+    lodging *place = &self->place;
+    buffer *end = self->set.items + self->set.count;
+    device *on = NULL;
     size_t free = 0;
     size_t used = 0;
-    if (!on || in->keeps_off_device || buffer_set_size(live) < WORTH_A_KERNEL ||
+    for (const buffer *item = self->set.items; item < end && !on; item++)
+        on = item->home;
+    place->device_share = device_share(in);
+    if (!on || place->device_share == 0 || buffer_set_size(&self->set) < WORTH_A_KERNEL ||
         on->kind->memory_free(on, &free) != AUTOTUNE_OK)
         return;
-    double room = fmin(spare_part(in, free, in->borrowed),
-                       (double)cpu_free_memory() / 2 - (double)in->borrowed);
-    for (size_t i = 0; i < live->count; i++) {
-        buffer *item = &self->set.items[i];
-        size_t size = kept_size(item, bytes);
-        if (!size || (double)(used + size) > room || !buffer_is_on_device(&live->items[i]))
+    double room = spare_part(place->device_share, free, in->borrowed);
+    for (buffer *item = self->set.items; item < end; item++) {
+        size_t size = kept_size(self, item);
+        if (!size || (double)(used + size) > room || !item->home)
             continue;
         item->on = on;
         item->offset = used;
         used += size;
     }
-    if (used && on->kind->borrow(on, used, &self->borrowed) == AUTOTUNE_OK) {
-        self->lender = on;
-        self->borrowed_size = used;
+    if (used && on->kind->allocate(on, used, &place->borrowed) == AUTOTUNE_OK) {
+        place->lender = on;
+        place->borrowed_size = used;
         in->borrowed += used;
     }
-    for (buffer *item = self->set.items; item < self->set.items + self->set.count; item++) {
-        item->on = item->on ? self->lender : NULL;
-        item->data = item->on ? (char *)self->borrowed + item->offset : NULL;
+    for (buffer *item = self->set.items; item < end; item++) {
+        item->on = item->on ? place->lender : NULL;
+        item->data = item->on ? (char *)place->borrowed + item->offset : NULL;
     }
 }
 
 /* How many of `wanted` bytes go to memory. A file is opened for the rest. */
-static autotune_status find_room(snapshot *self, size_t wanted, size_t *room) {
-    const store *in = self->store;
+static autotune_status find_room(const store *in, lodging *place, size_t wanted, size_t *room) {
     *room = wanted;
     if (in->resident + wanted <= NEGLIGIBLE)
         return AUTOTUNE_OK;
-    double safe = spare_part(in, cpu_free_memory(), in->resident);
+    double safe = spare_part(in->job_has_run ? 1.0 / 2 : 1.0 / 8, cpu_free_memory(), in->resident);
     double job = (double)in->job_bytes;
     double most = (in->is_live ? most_of_a_live_job : most_of_the_job) * job;
     double modest =
         in->keeps_off_host ? 0 : most - fmin(job / 10, LEDGERS_ROOM) - (double)all_resident;
     if ((double)wanted <= fmin(safe, modest))
         return AUTOTUNE_OK;
-    autotune_status status = spill_file_open(wanted, &self->file);
-    self->has_file = status == AUTOTUNE_OK;
-    if (self->has_file)
+    autotune_status status = spill_file_open(wanted, &place->file);
+    place->has_file = status == AUTOTUNE_OK;
+    if (place->has_file)
         *room = (size_t)fmax(0, fmin(safe, modest));
-    return self->has_file || 2 * wanted + in->resident <= cpu_free_memory() ? AUTOTUNE_OK : status;
+    return place->has_file || 2 * wanted + in->resident <= cpu_free_memory() ? AUTOTUNE_OK : status;
 }
 
-static autotune_status lay_out(snapshot *self, const buffer_set *live, bool bytes) {
+/* Gives a place to each item of the set, none of which has one yet. */
+static autotune_status lay_out(snapshot *self) {
+    lodging *place = &self->place;
+    buffer *end = self->set.items + self->set.count;
     size_t wanted = 0;
     size_t room = 0;
     size_t used = 0;
     size_t spilled = 0;
-    for (const buffer *from = live->items; from < live->items + live->count; from++)
-        TRY(buffer_set_add(&self->set,
-                           &(buffer){from->name, NULL, from->count, from->type, from->tolerance}));
-    borrow_room(self, live, bytes);
-    for (buffer *item = self->set.items; item < self->set.items + self->set.count; item++)
-        wanted += item->on ? 0 : kept_size(item, bytes);
-    TRY(find_room(self, wanted, &room));
-    for (buffer *item = self->set.items; item < self->set.items + self->set.count; item++) {
-        size_t size = item->on ? 0 : kept_size(item, bytes);
+    borrow_room(self);
+    for (buffer *item = self->set.items; item < end; item++)
+        wanted += item->on ? 0 : kept_size(self, item);
+    TRY(find_room(self->store, place, wanted, &room));
+    for (buffer *item = self->set.items; item < end; item++) {
+        size_t size = item->on ? 0 : kept_size(self, item);
         item->spilled = used + size > room;
-        item->file = self->file;
+        item->file = place->file;
         item->offset = item->spilled ? spilled : used;
         *(item->spilled ? &spilled : &used) += size;
     }
@@ -110,14 +117,32 @@ static autotune_status lay_out(snapshot *self, const buffer_set *live, bool byte
     if (memory == MAP_FAILED)
         return FAIL(AUTOTUNE_ERROR_MEMORY, "out of memory for a copy of %zu bytes", used);
     madvise(memory, used, MADV_HUGEPAGE); /* small pages would take seconds to fault in */
-    self->memory = memory;
-    self->memory_size = used;
+    place->memory = memory;
+    place->memory_size = used;
     self->store->resident += used;
     all_resident += used;
-    for (buffer *item = self->set.items; item < self->set.items + self->set.count; item++)
-        if (!item->on && !item->spilled && kept_size(item, bytes))
+    for (buffer *item = self->set.items; item < end; item++)
+        if (!item->on && !item->spilled && kept_size(self, item))
             item->data = (char *)memory + item->offset;
     return AUTOTUNE_OK;
+}
+
+/* `like` is a workload's set, or a snapshot's. On failure `self` is left empty. */
+static autotune_status open_like(snapshot *self, store *in, const buffer_set *like, bool bytes) {
+    autotune_status status = AUTOTUNE_OK;
+    *self = (snapshot){.has_bytes = bytes, .store = in, .next = in->first};
+    in->first = self;
+    for (size_t i = 0; i < like->count && status == AUTOTUNE_OK; i++) {
+        const buffer *from = &like->items[i];
+        status = buffer_set_add(
+            &self->set, &(buffer){from->name, NULL, from->count, from->type, from->tolerance,
+                                  .home = buffer_is_on_device(from) ? from->on : from->home});
+    }
+    if (status == AUTOTUNE_OK)
+        status = lay_out(self);
+    if (status != AUTOTUNE_OK)
+        snapshot_free(self);
+    return status;
 }
 
 static bool is_alike(const buffer *a, const buffer *b) {
@@ -159,14 +184,49 @@ autotune_status snapshot_take(snapshot *self, store *in, const buffer_set *live,
     }
     if (!fits) {
         snapshot_free(self);
-        self->store = in;
-        autotune_status status = lay_out(self, live, bytes);
-        if (status != AUTOTUNE_OK) { /* or else the next call would take it for laid out */
-            snapshot_free(self);
-            return status;
-        }
+        TRY(open_like(self, in, live, bytes));
     }
     return pass_run(&taking, &self->set, &(two_sets){&self->set, live});
+}
+
+static bool would_move(const snapshot *self) {
+    double share = device_share(self->store);
+    for (size_t i = 0; i < self->set.count && share > self->place.device_share; i++)
+        if (self->set.items[i].home && !self->set.items[i].on &&
+            kept_size(self, &self->set.items[i]))
+            return buffer_set_size(&self->set) >= WORTH_A_KERNEL;
+    return share == 0 && self->place.lender;
+}
+
+/* Its items and their names keep their addresses, since a check may be under way. */
+static void move(snapshot *self) {
+    snapshot other = {0};
+    self->place.device_share = device_share(self->store); /* it is tried once */
+    if (snapshot_take(&other, self->store, &self->set, self->has_bytes) == AUTOTUNE_OK) {
+        for (size_t i = 0; i < self->set.count; i++) {
+            char *name = self->set.items[i].name;
+            self->set.items[i] = other.set.items[i];
+            self->set.items[i].name = name;
+        }
+        lodging old = self->place;
+        self->place = other.place;
+        other.place = old;
+    }
+    snapshot_free(&other);
+}
+
+void snapshots_settle(store *in) {
+    for (snapshot *each = in->first; each; each = each->next)
+        if (would_move(each))
+            move(each);
+}
+
+void snapshots_leave_device(store *in) {
+    for (snapshot *each = in->first, *next = NULL; each; each = next) {
+        next = each->next;
+        if (each->place.lender)
+            snapshot_free(each);
+    }
 }
 
 static bool describe_restoring(void *context, size_t item, const buffer **operands,
@@ -262,17 +322,23 @@ autotune_status snapshot_fill(const buffer_set *live, int byte) {
 }
 
 void snapshot_free(snapshot *self) {
-    if (self->memory && self->store) {
-        munmap(self->memory, self->memory_size);
-        self->store->resident -= self->memory_size;
-        all_resident -= self->memory_size;
-    }
-    if (self->lender && self->store) {
-        self->lender->kind->release(self->lender, self->borrowed);
-        self->store->borrowed -= self->borrowed_size;
-    }
-    if (self->has_file)
-        close(self->file);
+    store *in = self->store;
+    const lodging *place = &self->place;
+    if (!in)
+        return;
+    snapshot **link = &in->first;
+    while (*link != self)
+        link = &(*link)->next;
+    *link = self->next;
+    if (place->memory)
+        munmap(place->memory, place->memory_size);
+    in->resident -= place->memory_size;
+    all_resident -= place->memory_size;
+    if (place->lender)
+        place->lender->kind->release(place->lender, place->borrowed);
+    in->borrowed -= place->borrowed_size;
+    if (place->has_file)
+        close(place->file);
     buffer_set_clear(&self->set);
     *self = (snapshot){0};
 }

@@ -13,16 +13,23 @@ typedef struct store {
     size_t borrowed;  /* the bytes that they hold on an accelerator */
     /* A memory limit is for the job to fill, so they stay out of the memory that it is on. */
     bool keeps_off_device, keeps_off_host;
+    bool is_crowded; /* the job has wanted what they held on the accelerator */
     bool is_live;
+    struct snapshot *first;
 } store;
 
 /* The bytes that all stores hold in memory. */
 size_t snapshots_resident(void);
 
-/* Start from {0}. Free it before its buffers' accelerator is closed. */
-typedef struct snapshot {
-    buffer_set set;
-    store *store;
+/* Moves them on to the accelerator or off it, if the store's flags have changed. One that cannot
+ * move stays where it is. */
+void snapshots_settle(store *in);
+
+/* Frees those that hold some of an accelerator's memory. */
+void snapshots_leave_device(store *in);
+
+/* What holds a snapshot's data. */
+typedef struct lodging {
     void *memory;
     size_t memory_size;
     bool has_file;
@@ -30,6 +37,16 @@ typedef struct snapshot {
     device *lender;
     void *borrowed;
     size_t borrowed_size;
+    double device_share; /* that it was laid out for */
+} lodging;
+
+/* Start from {0}, and do not copy it. Free it before its buffers' accelerator is closed. */
+typedef struct snapshot {
+    buffer_set set;
+    bool has_bytes;
+    lodging place;
+    store *store;
+    struct snapshot *next;
 } snapshot;
 
 /* Uses its memory again if the sizes are the same. Without `bytes`, AUTOTUNE_BYTES are left out. */

@@ -74,6 +74,7 @@ void keeper_end_call(keeper *self, bool goes_on) {
     checker_rest(&self->check, goes_on);
     if (!goes_on)
         snapshot_free(&run->saved);
+    snapshots_leave_device(&run->store); /* the trainer may want the room before the next call */
     if (!is_worth_an_undo(self))
         undo_close(&self->last_resort);
 }
@@ -95,7 +96,7 @@ static void begin_training(keeper *self) {
     run->stop_at = 0;
 }
 
-static autotune_status step_with(keeper *self, const json_t *winner, size_t index) {
+static autotune_status try_step(keeper *self, const json_t *winner, size_t index) {
     runner *run = self->run;
     const json_t *config = winner ? winner : run->baseline;
     if (run->has_saved && !self->is_untouched) {
@@ -107,6 +108,17 @@ static autotune_status step_with(keeper *self, const json_t *winner, size_t inde
     TRY(runner_step(run));
     self->kept = winner ? KEPT_WINNER : KEPT_BASELINE;
     return AUTOTUNE_OK;
+}
+
+static autotune_status step_with(keeper *self, const json_t *winner, size_t index) {
+    runner *run = self->run;
+    bool was_crowded = run->store.is_crowded;
+    autotune_status status = try_step(self, winner, index);
+    if (status != AUTOTUNE_ERROR_WORKLOAD || run->store.is_crowded == was_crowded ||
+        !run->has_saved)
+        return status;
+    self->is_untouched = false;
+    return try_step(self, winner, index);
 }
 
 void keeper_accuse(keeper *self, trial_status fault) {
@@ -180,13 +192,15 @@ static autotune_status run_in_pair(runner *run, size_t index) {
 autotune_status keeper_step_in_pair(keeper *self, size_t index) {
     begin_training(self);
     TRY(runner_save(self->run));
+    bool was_crowded = self->run->store.is_crowded;
     autotune_status status = run_in_pair(self->run, index);
     if (status == AUTOTUNE_OK)
         self->kept = index == BASELINE ? KEPT_BASELINE : KEPT_CANDIDATE;
     if (status != AUTOTUNE_ERROR_WORKLOAD)
         return status;
     snprintf(self->reason, sizeof self->reason, "%s", autotune_last_error());
-    return index == BASELINE ? give_up(self) : step_with_baseline(self, NONE);
+    bool is_hopeless = index == BASELINE && self->run->store.is_crowded == was_crowded;
+    return is_hopeless ? give_up(self) : step_with_baseline(self, NONE);
 }
 
 static autotune_status run_winner(keeper *self) {

@@ -41,8 +41,8 @@ static autotune_status run_check(runner *run, checker *check, const order *given
     return AUTOTUNE_OK;
 }
 
-autotune_status rehearsal_carry_out(runner *run, checker *check, const order *given,
-                                    order_outcome *result) {
+static autotune_status attempt(runner *run, checker *check, const order *given,
+                               order_outcome *result) {
     const trial *of = &run->book->trials[given->trial];
     bool baseline_failed = given->trial == BASELINE && given->kind != ORDER_TIME_PARTS;
     bool screens = given->why == TO_SCREEN && given->trial != BASELINE;
@@ -74,4 +74,23 @@ autotune_status rehearsal_carry_out(runner *run, checker *check, const order *gi
         return status;
     run->out_of_time = false;
     return AUTOTUNE_OK;
+}
+
+static bool has_failed(autotune_status status, const order_outcome *result) {
+    return status == AUTOTUNE_ERROR_WORKLOAD ||
+           (status == AUTOTUNE_OK &&
+            (result->status == TRIAL_FAILED || result->status == TRIAL_WRONG));
+}
+
+autotune_status rehearsal_carry_out(runner *run, checker *check, const order *given,
+                                    order_outcome *result) {
+    bool was_crowded = run->store.is_crowded;
+    autotune_status status = attempt(run, check, given, result);
+    if (run->store.is_crowded == was_crowded || !has_failed(status, result))
+        return status;
+    order again = *given;
+    again.continues = false;
+    status = attempt(run, check, &again, result);
+    run->store.is_crowded = !has_failed(status, result); /* or else memory was not the cause */
+    return status;
 }

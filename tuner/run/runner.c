@@ -102,7 +102,8 @@ static autotune_status ask_to_go_on(runner *self) {
     return asks ? self->may_go_on(self->asker) : AUTOTUNE_OK;
 }
 
-/* The caller has cleared the last error, so a message now is the callback's own. */
+/* The caller has cleared the last error, so a message now is the callback's own. Any failure may be
+ * for want of the memory that the snapshots hold on the accelerator, so they give way. */
 static autotune_status callback_outcome(runner *self, const char *callback, int code,
                                         double began) {
     const char *why = autotune_last_error();
@@ -119,6 +120,8 @@ static autotune_status callback_outcome(runner *self, const char *callback, int 
         kept_error failure = {0};
         self->has_stepped = false;
         error_keep(&failure, status);
+        self->store.is_crowded |= team_any(self->ranks, self->store.borrowed > 0);
+        snapshots_settle(&self->store);
         TRY(ask_to_go_on(self));
         return error_raise(&failure);
     }
@@ -217,6 +220,7 @@ autotune_status runner_save(runner *self) {
 
 autotune_status runner_start(runner *self, start from) {
     TRY(permit_callback(self));
+    snapshots_settle(&self->store);
     double began = runner_clock(self);
     TRY(runner_list_safely(self));
     if (!from.is_in_place)

@@ -156,8 +156,6 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) 
         *pi = gpu_capability() % 10;
     else if (attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
         *pi = 4; /* few, so that small problems take the paths of large ones */
-    else if (attrib == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)
-        *pi = !gpu_has_fault("no-paging");
     else if (attrib == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
         *pi = 32 << 10;
     else

@@ -2,7 +2,7 @@
  *
  * Work runs only when something waits for it, device memory cannot be touched from the host, and
  * time is made up. CUDA_DOUBLE lists, with commas, the faults to plant:
- *   driver    old-driver, old-gpu, future-gpu, little-memory, no-paging, crash, graphs-crash,
+ *   driver    old-driver, old-gpu, future-gpu, little-memory, crash, graphs-crash,
  *             two-gpus, three-gpus (the third is of another model)
  *   cuBLASLt  wrong-products, wrong-algorithm, crashing-algorithm
  *   NVRTC     spills, no-compiling

@@ -18,14 +18,13 @@ static const size_t region_size = (size_t)64 << 30;
 typedef struct block {
     char *start;
     size_t size;
-    bool pinned;  /* on the host */
-    bool managed; /* which gives way to other allocations */
+    bool pinned; /* on the host */
 } block;
 
 gpu_traffic gpu_crossed;
 
 static char *region;
-static size_t region_used, allocated, managed;
+static size_t region_used, allocated;
 static block blocks[MOST_BLOCKS];
 static size_t block_count;
 
@@ -90,7 +89,7 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev) {
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
     *total = capacity();
-    *free = capacity() - allocated > managed ? capacity() - allocated - managed : 0;
+    *free = capacity() - allocated;
     return gpu_ready();
 }
 
@@ -110,48 +109,22 @@ static void map_next(size_t bytesize) {
     ASAN_POISON_MEMORY_REGION(start + bytesize, size - bytesize);
 }
 
-static CUresult allocate(CUdeviceptr *dptr, size_t bytesize, bool is_managed) {
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
     CHECK(gpu_ready_outside_capture("an allocation"));
     if (bytesize == 0)
         return gpu_refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
-    if ((!is_managed && bytesize > capacity() - allocated) || block_count == MOST_BLOCKS)
+    if (bytesize > capacity() - allocated || block_count == MOST_BLOCKS)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (is_hollow())
         region = (char *)((uintptr_t)1 << 60); /* no address of the host's */
     else
         map_next(bytesize);
-    blocks[block_count++] = (block){region + region_used, bytesize, false, is_managed};
+    blocks[block_count++] = (block){region + region_used, bytesize, false};
     *dptr = (CUdeviceptr)(region + region_used);
     region_used += footprint(bytesize);
-    *(is_managed ? &managed : &allocated) += bytesize;
+    allocated += bytesize;
     gpu_count_object(1);
     return CUDA_SUCCESS;
-}
-
-CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
-    return allocate(dptr, bytesize, false);
-}
-
-CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags) {
-    return flags == CU_MEM_ATTACH_GLOBAL
-               ? allocate(dptr, bytesize, true)
-               : gpu_refuse(CUDA_ERROR_INVALID_VALUE, "managed memory that a stream cannot use");
-}
-
-#if CUDA_VERSION >= 13000
-CUresult cuMemPrefetchAsync(CUdeviceptr devPtr, size_t count, CUmemLocation location,
-                            unsigned flags, CUstream hStream) {
-    bool is_for_gpu = location.type == CU_MEM_LOCATION_TYPE_DEVICE && flags == 0;
-#else
-CUresult cuMemPrefetchAsync(CUdeviceptr devPtr, size_t count, CUdevice dstDevice,
-                            CUstream hStream) {
-    bool is_for_gpu = dstDevice >= 0;
-#endif
-    (void)hStream;
-    const block *found = find((const void *)devPtr, count, false);
-    return is_for_gpu && found && found->managed && !gpu_has_fault("no-paging")
-               ? gpu_ready()
-               : gpu_refuse(CUDA_ERROR_INVALID_VALUE, "a prefetch that the GPU cannot make");
 }
 
 /* Frees even after a sticky error, as ending the context would. */
@@ -165,7 +138,7 @@ static CUresult forget(const void *start, bool pinned, const char *function) {
     if (pinned)
         free(found->start);
     else
-        *(found->managed ? &managed : &allocated) -= found->size;
+        allocated -= found->size;
     if (!pinned && !is_hollow()) {
         madvise(found->start, footprint(found->size), MADV_DONTNEED);
         ASAN_POISON_MEMORY_REGION(found->start, found->size);
