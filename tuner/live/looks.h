@@ -51,7 +51,7 @@ bool looks_are_over(const looks *self);
 
 /* It leaves the state saved, and the ledger open for the step that is kept. */
 autotune_status looks_take(looks *self);
-/* In place of both, while there are `pair_halves`. */
+/* In place of a look and the step after it, while there are `pair_halves`. */
 autotune_status looks_keep_half(looks *self, int64_t step);
 /* After that step: books what the look cost, and chooses the next. On a batch that gave no update,
  * a candidate's failure was not its own. */

@@ -84,6 +84,10 @@ bool trial_is_sound(const trial *self) {
     return self->status >= TRIAL_OK && self->status <= TRIAL_WINNER;
 }
 
+bool trial_is_in_the_running(const trial *self) {
+    return trial_is_sound(self) && self->estimate.is_known && !self->is_tied;
+}
+
 bool trial_is_rejected(const trial *self) {
     return self->status >= TRIAL_WRONG && self->status <= TRIAL_CRASHED;
 }

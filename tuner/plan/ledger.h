@@ -117,6 +117,8 @@ size_t ledger_count(const ledger *self, trial_status status);
 void ledger_free(ledger *self);
 
 bool trial_is_sound(const trial *self);
+/* Whether it is sound, has been timed, and is not known to tie. */
+bool trial_is_in_the_running(const trial *self);
 /* Whether it was wrong or may be, could not run, or went over a limit. */
 bool trial_is_rejected(const trial *self);
 void trial_conclude(trial *self, trial_status status, const char *format, ...) AUTOTUNE_PRINTF(3);

@@ -17,7 +17,7 @@ static size_t find_favourite(const ledger *book) {
     size_t best = NONE;
     for (size_t i = 1; i < book->trial_count; i++) {
         const trial *each = &book->trials[i];
-        if (trial_is_sound(each) && each->estimate.is_known && !each->is_tied &&
+        if (trial_is_in_the_running(each) &&
             (best == NONE || each->estimate.cost < book->trials[best].estimate.cost))
             best = i;
     }

@@ -7,10 +7,6 @@
 static const double spell_noise = 0.15;
 static const double grace_of_parts = 5; /* times the noise, before its first block */
 
-static bool is_in_the_running(const trial *of) {
-    return trial_is_sound(of) && of->estimate.is_known && !of->is_tied;
-}
-
 /* Its cost, with so many standard errors counted against it. */
 static double at_worst(const trial *of, double doubts) {
     return fmin(of->estimate.cost + doubts * of->estimate.doubt,
@@ -50,7 +46,7 @@ static bool unseats(const ledger *book, const trial *later, const trial *leader)
 static size_t successor(const ledger *book, size_t index, bool must_be_confirmed) {
     const trial *of = &book->trials[index];
     const trial *heir = &book->trials[of->heir];
-    bool succeeds = of->heir && is_in_the_running(heir) &&
+    bool succeeds = of->heir && trial_is_in_the_running(heir) &&
                     (heir->is_confirmed || !must_be_confirmed) &&
                     !is_clearly_ahead(book, of, heir) && !must_finish_first(book, of, heir);
     return succeeds ? of->heir : index;
@@ -67,7 +63,7 @@ static size_t find_best(const ledger *book, bool must_be_confirmed) {
             score = fmax(score, each->estimate.ceiling);
         if (each->is_confirmed)
             score = fmin(score, 0) - SMALLEST_GAIN - 1e-9;
-        if (is_in_the_running(each) && (each->is_confirmed || !must_be_confirmed) &&
+        if (trial_is_in_the_running(each) && (each->is_confirmed || !must_be_confirmed) &&
             score < to_beat &&
             (best == NONE || best == BASELINE || unseats(book, each, &book->trials[best]))) {
             best = successor(book, i, must_be_confirmed);
@@ -98,7 +94,7 @@ size_t standing_challenger(const ledger *book, size_t leader, double doubts,
         const trial *each = &book->trials[i];
         double hope =
             each->estimate.cost - doubts * each->estimate.doubt + standing_worthwhile_gain(each);
-        if (i != leader && is_in_the_running(each) && hope < to_beat && may_run(context, i)) {
+        if (i != leader && trial_is_in_the_running(each) && hope < to_beat && may_run(context, i)) {
             best = i;
             to_beat = hope;
         }
