@@ -159,3 +159,35 @@ Test(live_near_ties, two_samples_far_apart_earn_no_check) {
         EXPECT_CONTAINS(json_text_at(stored_row(1), "reason"), "not checked");
     }
 }
+
+static float edge[TRAINEE_WIDTH];
+
+/* Rounding tips it, as it does a ReLU; and so does the candidate. */
+static int tip_edge(trainee *job) {
+    for (size_t i = 0; i < TRAINEE_WIDTH; i++)
+        edge[i] = 1 + 0.01F * (float)sin(1e9 * job->state.weights[i] + job->switches);
+    return 0;
+}
+
+static void list_edge(trainee *job, autotune_buffers *list) {
+    (void)job;
+    autotune_buffers_add(list, "edge", edge, TRAINEE_WIDTH, AUTOTUNE_F32, AUTOTUNE_OUTPUT);
+}
+
+static int wins_with_probes(double speedup) {
+    int wins = 0;
+    for (int seed = 0; seed < RUNS; seed++) {
+        trainee *job = near_tie(speedup, seed);
+        job->on_step = tip_edge;
+        job->on_buffers = list_edge;
+        wins += switches_of(live_run(job, STEPS));
+        cr_expect(trainee_matches_twin(job));
+        cr_expect_leq(job->ms, 1.03 * job->untuned_ms, "seed %d", seed);
+    }
+    return wins;
+}
+
+Test(live_near_ties, one_that_needs_probes_wins_only_if_it_can_repay_its_audits) {
+    cr_expect_geq(wins_with_probes(1.04), RUNS - 4);
+    cr_expect_leq(wins_with_probes(1.02), 4);
+}

@@ -22,6 +22,7 @@ from .worker import WARM_STEPS, Order, in_turns
 
 FINALISTS = 2
 SAMPLED_STEPS = 10
+RACES = 3  # since two processes of one configuration may differ by 3% for as long as they run
 WINDOWS = 10  # of the loss curve
 
 
@@ -79,7 +80,8 @@ def compare(job: str, given: argparse.Namespace, folder: Path) -> None:
     result = run_first(plain, Order(job, ours, steps, is_tuned=True))
     rerun = Order(job, {**ours, "AUTOTUNE_MODE": "cache-only"}, is_tuned=True)
     by_hand = [plain._replace(config=config) for config in best]
-    _, settled, *rivals = race([plain, rerun, *by_hand], given.rounds)
+    races = [race([plain, rerun, *by_hand], given.rounds) for _ in range(RACES)]
+    _, settled, *rivals = map(statistics.geometric_mean, zip(*races, strict=True))
     tell(plain, f"it reported {result['speedup'] or 1:.3f}x; from outside it is {1 / settled:.3f}x")
     for config, share in zip(best, rivals, strict=True):
         tell(plain, f"{describe(config)}: {1 / share:.3f}x; we take {settled / share:.3f} of it")
@@ -94,7 +96,7 @@ def main() -> None:
     add("--seconds", type=float, default=600, help="of the untuned run; 0 only sweeps")
     add("--pin", default="", help="narrows both the tuning and the sweep")
     add("--sweep-steps", type=int, default=4, help="of each configuration; 0 for no sweep")
-    add("--rounds", type=int, default=20, help="of the final race")
+    add("--rounds", type=int, default=12, help="of each final race")
     add("--keep", type=Path, help="a folder for the sweep, which a later run goes on from")
     add("--db", help="keep the answers in this cache")
     given = parser.parse_args()

@@ -64,10 +64,16 @@ def _serve(order: Order, parent: Connection) -> None:
         register_optimizer_step_pre_hook(begin_update)
         register_optimizer_step_post_hook(lambda *_: note(1))
 
+    # The others' turns would pass for the framework's own work, in the speedup that is reported.
+    clock, waited = time.perf_counter, 0.0
+    time.perf_counter = lambda: clock() - waited
+
     def on_step(loss: float) -> bool:
-        nonlocal changes
+        nonlocal changes, waited
+        began = clock()
         parent.send((loss, update[1] - update[0]))
         goes_on, changes = parent.recv()
+        waited += clock() - began
         return bool(goes_on)
 
     result = JOBS[order.job](Run(order.steps, order.is_tuned, order.config, on_step))

@@ -6,11 +6,15 @@
 #include <math.h>
 
 enum { MOST_KEPT_PAIRS = 128, TELLING_SAMPLES = 3 };
-enum { STEPS_WITH_PROBES = 80 /* for a proof and a probation, as a ResNet's layout takes */ };
+enum { PROBATION_WITH_PROBES = 30 /* steps, as a ResNet's layout takes */ };
 
 static const double clear_gain = 0.15;   /* from which a few rehearsed pairs settle it */
 static const double most_benefit = 0.05; /* of the doubt, which two far-off samples make large */
 static const double most_spread = 1.5;   /* from batch to batch, over the noise on one batch */
+
+static double hoped_gain(const trial *of) {
+    return fmin(of->estimate.doubt, most_benefit) - of->estimate.cost;
+}
 
 /* While there is no winner: the fastest candidate that is yet to be settled, if it may be ahead. */
 static size_t find_favourite(const ledger *book) {
@@ -23,31 +27,27 @@ static size_t find_favourite(const ledger *book) {
     }
     if (best == NONE || standing_winner(book) != BASELINE)
         return NONE;
-    const estimate *own = &book->trials[best].estimate;
-    return own->cost - fmin(own->doubt, most_benefit) < -SMALLEST_GAIN ? best : NONE;
+    return hoped_gain(&book->trials[best]) > SMALLEST_GAIN ? best : NONE;
 }
 
-/* One that rounds more coarsely has no business training before it is known to pay. */
-static bool can_keep_pairs(const plan *planned, size_t index, double spread) {
+/* One that rounds more coarsely has no business training before it is known to pay. One that needs
+ * probes is given up once its pairs show that it would not repay its audits. */
+static bool can_keep_pairs(const plan *planned, size_t index, const account *books) {
     const ledger *book = &planned->book;
     const trial *of = &book->trials[index];
     return planned->terms.checks && !of->doubt &&
            of->precision <= book->trials[BASELINE].precision &&
            forecast_steps(&planned->outlook, index, 1) == 1 &&
-           spread <= most_spread * book->noise &&
-           evidence_weigh(book, index).pairs < MOST_KEPT_PAIRS;
-}
-
-/* Each of its checks and audits would take a dozen steps. */
-static bool repays_probes(const trial *of, const account *books) {
-    double gain = -of->estimate.cost - of->estimate.doubt;
-    return gain > 0 && gain * account_steps_left(books) > STEPS_WITH_PROBES;
+           account_spread(books) <= most_spread * book->noise &&
+           evidence_weigh(book, index).pairs < MOST_KEPT_PAIRS &&
+           (!of->needs_probes ||
+            hoped_gain(of) * account_steps_left(books) > PROBATION_WITH_PROBES);
 }
 
 bool near_ties_come_first(const plan *planned, const account *books) {
     size_t index = find_favourite(&planned->book);
     return index != NONE && (planned->book.trials[index].estimate.samples < TELLING_SAMPLES ||
-                             can_keep_pairs(planned, index, account_spread(books)));
+                             can_keep_pairs(planned, index, books));
 }
 
 bool near_ties_amend(plan *planned, const account *books, order *next) {
@@ -55,12 +55,10 @@ bool near_ties_amend(plan *planned, const account *books, order *next) {
     const trial *of = &planned->book.trials[index];
     if (next->kind != ORDER_STEP || (next->why != TO_RACE && next->why != TO_CONFIRM) ||
         index != find_favourite(&planned->book) || of->estimate.samples < 2 ||
-        of->estimate.cost < -clear_gain || !can_keep_pairs(planned, index, account_spread(books)))
+        of->estimate.cost < -clear_gain || !can_keep_pairs(planned, index, books))
         return false;
     for (size_t c = 0; c < CHECKPOINTS; c++) {
         if (checkpoints[c].lead == 0 && planned->outlook.checkpoints & ~of->passed & 1U << c) {
-            if (of->needs_probes && !repays_probes(of, books))
-                return false;
             *next = (order){ORDER_CHECK, index, TO_CHECK, .checkpoint = c, .probes = next->probes};
             return true;
         }
