@@ -3,7 +3,6 @@
 #include "base/error.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 static const json_t *find_failure(const builder *self, const json_t *variables) {
     for (size_t i = 0; i < json_array_size(self->failures); i++)
@@ -20,9 +19,12 @@ bool builder_is_ready(const builder *self, const json_t *config) {
     return is_ready;
 }
 
+/* make does not see that a variable has changed, and would leave us timing the last candidate. */
 static json_t *environment_of(const builder *self, const json_t *variables) {
     json_t *all = json_shallow_copy(variables);
-    return self->forces_make ? json_put(all, "GNUMAKEFLAGS", json_string("-B")) : all;
+    return job_builds_with_knobs(self->of, self->baseline)
+               ? json_put(all, "GNUMAKEFLAGS", json_string("-B"))
+               : all;
 }
 
 static autotune_status run_script(const builder *self, const json_t *variables, execution *build) {
@@ -39,30 +41,11 @@ static autotune_status run_script(const builder *self, const json_t *variables, 
     return status;
 }
 
-static int64_t changed_at(const char *path) {
-    struct stat found = {0};
-    stat(path, &found);
-    return (int64_t)found.st_ctim.tv_sec * 1000000000 + found.st_ctim.tv_nsec;
-}
-
-/* make does not see that a variable has changed, and would leave us timing the last candidate. So
- * once it has left the program as it was, it is told to remake everything. */
-static autotune_status run_afresh(builder *self, const json_t *variables, execution *build) {
-    const char *program = self->of->words[0];
-    int64_t before = changed_at(program);
-    TRY(run_script(self, variables, build));
-    if (self->forces_make || changed_at(program) != before ||
-        !job_leaves_knobs_to_make(self->of, self->baseline))
-        return AUTOTUNE_OK;
-    self->forces_make = true;
-    return run_script(self, variables, build);
-}
-
 static autotune_status run_build(builder *self, json_t *variables, execution *build) {
     json_decref(self->built);
     self->built = NULL;
     self->count++;
-    autotune_status status = run_afresh(self, variables, build);
+    autotune_status status = run_script(self, variables, build);
     if (status == AUTOTUNE_ERROR_WORKLOAD)
         self->failures =
             json_push(self->failures ? self->failures : json_array(),

@@ -13,7 +13,6 @@ typedef struct builder {
     json_t *failures; /* each with its `variables`, `status` and `reason` */
     size_t count;
     double latest_seconds, longest_seconds;
-    bool forces_make;
 } builder;
 
 /* Whether builder_build() would answer at once. */

@@ -42,6 +42,8 @@ static _Noreturn void be_program(char *const *words, const json_t *variables, in
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpgid(0, 0);
     setenv("PYTHONUNBUFFERED", "1", 0); /* for a script that sends it through a pipe of its own */
+    setenv("PAGER", "cat", 1);          /* it has a terminal, but nobody to turn the page */
+    setenv("GIT_PAGER", "cat", 1);
     bool is_wired = dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0 &&
                     dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0;
     tell_and_exit(report, (ending){is_wired ? child_become(words, variables) : errno});
@@ -62,6 +64,7 @@ static bool await_end_or_stop(pid_t program, const sigset_t *awaited) {
 static _Noreturn void be_keeper(char *const *words, const json_t *variables, int output, int report,
                                 const sigset_t *awaited) {
     setsid();
+    prctl(PR_SET_NAME, "keeper"); /* or `pkill -9 autotune` would reach it */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     signal(SIGTERM, SIG_DFL);
     double began = clock_seconds();

@@ -16,13 +16,15 @@ static const double longest_nap = 1;
 
 static news tell(const execution *self, lines *said, char byte, double seconds) {
     const char *line = lines_add(said, byte);
-    return line && self->hear ? self->hear(self->listener, line, seconds) : NO_NEWS;
+    return line && self->hear ? self->hear(self->listener, line, said->is_redrawn, seconds)
+                              : NO_NEWS;
 }
 
 static autotune_status follow(execution *self, child *program, lines *said) {
     double seconds = 0;
     double stepped_at = 0;
     double asked_at = 0;
+    size_t steps = 0;
     for (double then = clock_seconds(); !program->has_ended;) {
         char text[4096];
         size_t size = child_read(program, text, sizeof text, NAP_MS);
@@ -34,18 +36,21 @@ static autotune_status follow(execution *self, child *program, lines *said) {
             news heard = tell(self, said, text[i], seconds);
             if (heard == ENOUGH)
                 return AUTOTUNE_OK;
+            steps += heard == A_STEP;
             stepped_at = heard == A_STEP ? seconds : stepped_at;
         }
         if (now > asked_at + 1e-3 * NAP_MS) {
             asked_at = now;
             TRY(self->may_go_on(self->asker));
         }
-        bool is_silent = seconds - stepped_at > self->most_seconds_a_step;
-        if (!program->has_ended && (is_silent || seconds > self->most_seconds)) {
+        double for_a_step = self->most_seconds_a_step + (steps < 2 ? self->grace_seconds : 0);
+        double in_all = self->most_seconds + self->grace_seconds;
+        bool is_silent = seconds - stepped_at > for_a_step;
+        if (!program->has_ended && (is_silent || seconds > in_all)) {
             self->status = TRIAL_TIMEOUT;
             return FAIL(AUTOTUNE_ERROR_WORKLOAD, "%s %s %.3g s (--timeout)", self->name,
                         is_silent ? "hung for" : "was not done after",
-                        is_silent ? self->most_seconds_a_step : self->most_seconds);
+                        is_silent ? for_a_step : in_all);
         }
     }
     tell(self, said, '\n', seconds);

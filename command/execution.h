@@ -13,8 +13,9 @@ typedef struct execution {
     char *const *words;
     const json_t *variables;
     double most_seconds, most_seconds_a_step;
+    double grace_seconds; /* on top of both, for compiling in its first two steps */
     /* Optional. `seconds` are since the start. */
-    news (*hear)(void *listener, const char *line, double seconds);
+    news (*hear)(void *listener, const char *line, bool is_redrawn, double seconds);
     /* Optional. Fails with AUTOTUNE_ERROR_WORKLOAD if a run that went well said too little. */
     autotune_status (*conclude)(void *listener, bool has_ended);
     void *listener;

@@ -20,9 +20,10 @@ static bool is_a_program(const char *path) {
 
 /* Some file systems call every file executable, so that is told by its first bytes. */
 static bool is_code(const char *path) {
-    static const char *const endings[] = {".c",   ".cc",   ".cpp",  ".cu",  ".h",    ".so",  ".py",
-                                          ".sh",  ".jl",   ".lua",  ".R",   ".js",   ".pl",  ".jar",
-                                          ".cfg", ".conf", ".yaml", ".yml", ".toml", ".ini", NULL};
+    static const char *const endings[] = {
+        ".c",    ".cc",  ".cpp",  ".cu",      ".h",   ".so",  ".py",   ".sh",   ".jl",
+        ".lua",  ".R",   ".js",   ".pl",      ".jar", ".cfg", ".conf", ".yaml", ".yml",
+        ".toml", ".ini", ".json", ".jsonnet", ".gin", ".cuh", ".hpp",  NULL};
     const char *ending = strrchr(path, '.');
     char start[8] = "";
     return is_a_file(path) &&

@@ -86,14 +86,14 @@ static bool builds_with(const job *self, const json_t *baseline, const char *kno
     return true;
 }
 
-bool job_leaves_knobs_to_make(const job *self, const json_t *baseline) {
+bool job_builds_with_knobs(const job *self, const json_t *baseline) {
     bool has_knobs = false;
     const char *knob = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)baseline, knob, value) {
         has_knobs |= builds_with(self, baseline, knob);
     }
-    return has_knobs && has_name(self->build, "make") && !strchr(self->words[0], '{');
+    return has_knobs;
 }
 
 json_t *job_build_variables(const job *self, const json_t *baseline, const json_t *config) {

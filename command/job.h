@@ -25,8 +25,7 @@ typedef struct job {
 /* Refuses knobs that could not reach the job as they are written. */
 autotune_status job_vet(const job *self, const json_t *baseline);
 
-/* Whether the build runs make, to get one program in several forms. */
-bool job_leaves_knobs_to_make(const job *self, const json_t *baseline);
+bool job_builds_with_knobs(const job *self, const json_t *baseline);
 
 /* Each of these gives NULL without memory. */
 

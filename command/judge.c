@@ -79,8 +79,8 @@ bool judge_can_tell(const judge *self) {
     if (judge_count_values(self) == 0)
         return FAIL(false, "--check matches no finite number that the baseline prints; mend it, or "
                            "give --no-check to trust every candidate");
-    if (!self->reads->wanted.follows_a_step)
-        return FAIL(false, "--check matches only what comes before the first step");
+    if (!self->reads->wanted.follows_an_update)
+        return FAIL(false, "--check matches only what comes before the first update");
     if (self->own.set || found.in_all <= bluntest)
         return true;
     return FAIL(false, "--check '%s' would miss an error of %.3g%%, since %s, or set --rtol",

@@ -36,7 +36,9 @@ static void append(lines *self, char byte) {
     self->text[self->length++] = byte;
 }
 
-static const char *end_line(lines *self) {
+static const char *end_line(lines *self, char byte) {
+    self->is_redrawn = self->has_returned;
+    self->has_returned = byte == '\r';
     self->text[self->length] = '\0';
     self->length = 0;
     self->state = IN_TEXT;
@@ -50,7 +52,7 @@ static const char *end_line(lines *self) {
 
 const char *lines_add(lines *self, char byte) {
     if (byte == '\n' || byte == '\r')
-        return end_line(self);
+        return end_line(self, byte);
     if (byte == ESCAPE || self->state != IN_TEXT)
         follow_escape(self, (unsigned char)byte);
     else if ((unsigned char)byte >= ' ' || byte == '\t')

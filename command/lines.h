@@ -13,7 +13,8 @@ typedef struct lines {
     char text[LONGEST_LINE];
     size_t length, repeats;
     enum { IN_TEXT, IN_ESCAPE, IN_SEQUENCE, IN_STRING } state;
-    bool was_cut; /* a line was too long, and has lost its middle */
+    bool was_cut;                  /* a line was too long, and has lost its middle */
+    bool has_returned, is_redrawn; /* the latest line began after a bare carriage return */
     size_t count;
     char last[KEPT_LINES][KEPT_LENGTH];
 } lines;

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -84,14 +83,21 @@ static bool take_word(scanner *self, const char *word) {
 size_t number_read(const char *text, const char *end, number *found) {
     scanner scan = {text, end - text > LONGEST_NUMBER ? text + LONGEST_NUMBER : end};
     double place = 0;
+    bool is_doubtful = false;
+    bool is_decimal = false;
     take(&scan, is_at(&scan, text, "+-"));
     if (!take_word(&scan, "nan") && !take_word(&scan, "inf") && !take_word(&scan, "infinity")) {
+        const char *start = scan.at;
         size_t whole = take_whole_part(&scan);
+        const char *point = scan.at;
         size_t decimals = take_fraction(&scan, whole > 0);
+        is_doubtful = !decimals && point == start + whole + 4 && start[whole] == ',';
+        is_decimal = decimals && *point == ',';
         if (whole + decimals == 0)
             return 0;
         place = take_exponent(&scan) - (double)decimals;
     }
-    *found = (number){strtod(scan.plain, NULL), pow(10, place), scan.digits};
+    *found =
+        (number){strtod(scan.plain, NULL), pow(10, place), scan.digits, is_doubtful, is_decimal};
     return (size_t)(scan.at - text);
 }

@@ -28,13 +28,20 @@ void pattern_close(pattern *self) {
     self->source = NULL;
 }
 
-/* Where the number begins that `at` is within: "[0-9.]+ ms" starts after the comma of 1,234.5 ms.
- */
+/* Not after a digit or a decimal point. A row of dots is no such point. */
+static bool may_begin_number(const char *line, const char *at) {
+    if (at == line || at[-1] != '.')
+        return at == line || !isdigit((unsigned char)at[-1]);
+    return *at != '.' && at - 1 > line && at[-2] == '.';
+}
+
+/* Where the number begins that `at` is within: "[0-9.]+ ms" starts after the comma of 1,234.5 ms,
+ * and ".*([0-9.]+) ms" at its last digit. */
 static const char *find_start(const char *line, const char *at, const char *end) {
     number ignored;
     for (const char *from = at - size_min((size_t)(at - line), FURTHEST_START); from < at; from++) {
-        bool begins = isdigit((unsigned char)*from) &&
-                      (from == line || !(isdigit((unsigned char)from[-1]) || from[-1] == '.'));
+        bool begins =
+            (isdigit((unsigned char)*from) || *from == '.') && may_begin_number(line, from);
         if (begins && from + number_read(from, end, &ignored) > at)
             return from;
     }
@@ -45,9 +52,11 @@ static bool read_group(const char *line, regmatch_t group, regmatch_t whole, num
     const char *at = line + group.rm_so;
     const char *end = line + group.rm_eo;
     const char *limit = group.rm_eo == whole.rm_eo ? end + strlen(end) : end;
+    bool is_a_field = group.rm_so > whole.rm_so && at[-1] == ','; /* as the pattern has it */
     size_t count = 0;
-    for (at = group.rm_so == whole.rm_so ? find_start(line, at, limit) : at; at < end;) {
-        size_t length = number_read(at, limit, found);
+    for (at = is_a_field ? at : find_start(line, at, limit); at < end;) {
+        bool is_a_leader = *at == '.' && at > line && at[-1] == '.';
+        size_t length = is_a_leader ? 0 : number_read(at, limit, found);
         count += length > 0;
         bool is_a_word = !length && isalpha((unsigned char)*at);
         at += size_max(length, 1);

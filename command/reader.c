@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "tuner/plan/blocks.h"
 
 #include <math.h>
@@ -10,7 +11,8 @@
 enum {
     FEWEST_STEPS = 4, /* and values, that the first run waits for */
     LONGEST_PERIOD = 8,
-    MANY_LINES = 100
+    MANY_LINES = 100,
+    LONG_PATIENCE = 5 /* times the usual, for lines without which nothing can win */
 };
 
 autotune_status reader_open(reader *self) {
@@ -70,9 +72,9 @@ static bool first_run_has_enough(reader *self, double seconds) {
         run->timed_at = seconds;
         run->useful_steps = run->steps;
     }
+    double patience = self->patience_seconds * (self->wanted.follows_an_update ? 1 : LONG_PATIENCE);
     return run->steps == MOST_RUN_STEPS ||
-           (run->timed_at > 0 &&
-            (has_values(self) || seconds > run->timed_at + self->patience_seconds));
+           (run->timed_at > 0 && (has_values(self) || seconds > run->timed_at + patience));
 }
 
 static bool has_enough(reader *self, double seconds) {
@@ -80,8 +82,7 @@ static bool has_enough(reader *self, double seconds) {
     if (run->unusable >= MANY_LINES)
         return true;
     if (run->steps == 0)
-        return run->silent_lines >= MANY_LINES && !self->wanted.is_set &&
-               seconds > 5 * self->patience_seconds;
+        return false;
     if (!self->wanted.is_set)
         return first_run_has_enough(self, seconds);
     return run->steps >= 2 * self->wanted.steps + MOST_WARM_UP ||
@@ -98,38 +99,58 @@ static bool read_time(reader *self, const char *line, double seconds) {
         run->unusable++;
         return true;
     }
+    self->has_doubtful_comma |= found.has_doubtful_comma;
+    self->has_decimal_comma |= found.has_decimal_comma;
     run->first_step_at = run->steps ? run->first_step_at : seconds;
     run->ms[run->steps++] = ms;
     return true;
 }
 
-static void read_values(reader *self, const char *line) {
+/* A progress bar is also drawn by the clock, so its repeats would put two runs out of step. */
+static void read_values(reader *self, const char *line, bool is_redrawn) {
     transcript *run = &self->run;
     quota *wanted = &self->wanted;
     for (size_t c = 0; c < self->of->check_count; c++) {
         number found;
         bool is_full =
             wanted->is_set && !wanted->is_whole && run->curves[c].count == wanted->values[c];
-        if (is_full || !pattern_find(&self->checks[c], line, &found))
+        if (is_full || !pattern_find(&self->checks[c], line, &found) ||
+            (is_redrawn && run->curves[c].count && found.value == run->latest[c]))
             continue;
         curve_add(&run->curves[c], found);
+        run->latest[c] = found.value;
         run->useful_steps = run->steps;
-        wanted->follows_a_step |= run->steps > 0 || !self->time.source;
+        wanted->follows_an_update |= run->steps > 1 || !self->time.source;
     }
 }
 
-static news hear(void *listener, const char *line, double seconds) {
+/* It may be a slow start, such as loading the data, so the run goes on. */
+static void warn_of_silence(reader *self, double seconds) {
+    if (self->has_warned || self->wanted.is_set || self->run.silent_lines < MANY_LINES ||
+        self->run.steps || seconds < LONG_PATIENCE * self->patience_seconds)
+        return;
+    LOG_WARNING("no line has matched '%s' in %.0f s; still waiting", self->time.source, seconds);
+    self->has_warned = true;
+}
+
+static news hear(void *listener, const char *line, bool is_redrawn, double seconds) {
     reader *self = listener;
     bool is_a_step = read_time(self, line, seconds);
-    read_values(self, line);
+    read_values(self, line, is_redrawn);
+    if (!self->time.source)
+        return NO_NEWS;
     self->run.silent_lines += self->run.steps == 0;
-    if (self->time.source && has_enough(self, seconds))
+    warn_of_silence(self, seconds);
+    if (has_enough(self, seconds))
         return ENOUGH;
     return is_a_step ? A_STEP : NO_NEWS;
 }
 
 static autotune_status vet_times(const reader *self) {
     const transcript *run = &self->run;
+    if (self->has_doubtful_comma && self->has_decimal_comma)
+        return INVALID("its times have decimal commas, so one such as 1,012 is ambiguous; run it "
+                       "with LC_ALL=C");
     if (run->unusable >= size_min(FEWEST_STEPS + run->steps / 4, MANY_LINES) ||
         (run->unusable && !run->steps))
         return FAIL(AUTOTUNE_ERROR_WORKLOAD,
@@ -138,7 +159,8 @@ static autotune_status vet_times(const reader *self) {
     if (run->steps == 0)
         return FAIL(AUTOTUNE_ERROR_WORKLOAD, "no line matches '%s' with one number in a group",
                     self->time.source);
-    if (self->wanted.is_set && !self->wanted.follows_a_step && 2 * run->steps < self->wanted.steps)
+    if (self->wanted.is_set && !self->wanted.follows_an_update &&
+        2 * run->steps < self->wanted.steps)
         return FAIL(AUTOTUNE_ERROR_WORKLOAD, "it ended after %zu steps, and the baseline ran %zu",
                     run->steps, self->wanted.steps);
     return AUTOTUNE_OK;
@@ -153,6 +175,7 @@ static autotune_status conclude(void *listener, bool has_ended) {
         return AUTOTUNE_OK;
     wanted->is_set = true;
     wanted->is_whole = has_ended;
+    wanted->follows_an_update |= has_ended && self->run.steps == 1 && self->run.useful_steps == 1;
     wanted->steps = has_ended ? self->run.steps : self->run.useful_steps;
     for (size_t c = 0; c < self->of->check_count; c++)
         wanted->values[c] = self->run.curves[c].count;

@@ -14,7 +14,7 @@ typedef struct quota {
     bool is_set;
     bool is_whole; /* the first run ended by itself, so all do */
     size_t steps, values[MOST_CHECKS];
-    bool follows_a_step; /* some value does, and so may depend on it */
+    bool follows_an_update; /* some value does, and so may depend on it */
 } quota;
 
 typedef struct transcript {
@@ -25,6 +25,7 @@ typedef struct transcript {
     size_t silent_lines; /* before the first step */
     double first_step_at, timed_at;
     curve curves[MOST_CHECKS];
+    double latest[MOST_CHECKS];
 } transcript;
 
 typedef struct reader {
@@ -32,6 +33,7 @@ typedef struct reader {
     double share_seconds;    /* after which the first run makes do with a few steps */
     double patience_seconds; /* for lines that have not come */
     pattern time, checks[MOST_CHECKS];
+    bool has_doubtful_comma, has_decimal_comma, has_warned; /* in any run */
     quota wanted;
     transcript run;
 } reader;

@@ -87,8 +87,11 @@ static void limit_run(const job_runner *self, const plan *planned, size_t index,
         run->most_seconds_a_step = fmax(SLOWEST * self->step_seconds, least);
     else if (self->of->time)
         run->most_seconds_a_step = fmax(SLOWEST * self->step_seconds, USUAL_TIMEOUT_SECONDS);
-    if (index != BASELINE)
-        run->most_seconds = SLOWEST * self->run_seconds + run->most_seconds_a_step;
+    if (index == BASELINE)
+        return;
+    run->most_seconds = SLOWEST * self->run_seconds + run->most_seconds_a_step;
+    run->grace_seconds =
+        chosen > 0 ? 0 : fmin(planned->terms.most_seconds / 4, USUAL_TIMEOUT_SECONDS);
 }
 
 static autotune_status run_once(job_runner *self, plan *planned, size_t index, execution *run) {

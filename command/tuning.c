@@ -123,6 +123,8 @@ static autotune_status vet_answer(tuning *self) {
         return AUTOTUNE_OK;
     if (json_text_is(cached->found, "check", "weak"))
         return FAIL(AUTOTUNE_ERROR_WORKLOAD, "the program has changed, and may now be checked");
+    if (json_equal(json_object_get(cached->found, "config"), held->asked.baseline))
+        return FAIL(AUTOTUNE_ERROR_WORKLOAD, "the program has changed, and a knob may now gain");
     choose_losers(cached);
     if (!lookup_is_settled(cached))
         TRY(recheck_answer(held->drive, cached, &held->watch, &found));

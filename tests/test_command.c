@@ -128,6 +128,39 @@ Test(command, a_changed_program_is_checked_again) {
     EXPECT_CONTAINS(read_file("err", NULL), "no longer holds");
 }
 
+Test(command, an_edited_setting_that_lets_a_knob_gain_is_found) {
+    const char *line = "--knob K=slow,fast --steps 8 " CHECKED "-- ./train --config run.json";
+    write_trainer("read heeds < $2; [ $heeds = true ] || ms=8");
+    write_file("run.json", "false\n", 6);
+    cr_expect_str_eq(winning(tune_json(line), "K"), "slow");
+    write_file("run.json", "true\n", 5);
+    cr_expect_str_eq(winning(tune_json(line), "K"), "fast");
+}
+
+Test(command, a_progress_bars_repeats_are_not_steps) {
+    write_trainer("printf '\\rerror=%d' $loss\n"
+                  "[ $K = slow ] && printf '\\rerror=%d' $loss; echo");
+    json_t *found = tune_json("--knob K=slow,fast " TIMED "--check 'error=([0-9]+)' -- ./train");
+    cr_expect_str_eq(winning(found, "K"), "fast");
+}
+
+Test(command, a_slow_and_talkative_start_is_waited_for) {
+    write_trainer("[ $run$i = 01 ] && { seq 200; sleep 3; seq 2; }");
+    const char *said = tune("--budget 5 --knob K=slow,fast " CHECKED "-- ./train", 0).err;
+    EXPECT_CONTAINS(said, "still waiting");
+}
+
+Test(command, a_candidate_may_compile_for_longer_than_a_step_may_hang) {
+    write_trainer("[ $K$i = fast1 ] && [ ! -f compiled ] && : > compiled && sleep 2.5");
+    cr_expect_str_eq(
+        winning(tune_json("--budget 40 --knob K=slow,fast " CHECKED "-- ./train"), "K"), "fast");
+}
+
+Test(command, a_comma_that_is_decimal_in_one_time_makes_no_thousands_in_another) {
+    write_trainer("[ $K = fast ] && ms=0,987 || ms=1,012");
+    EXPECT_CONTAINS(tune("--knob K=slow,fast " CHECKED "-- ./train", 1).err, "LC_ALL=C");
+}
+
 Test(command, lines_of_one_run_are_not_independent_evidence) {
     /* Each run is level, and off by up to 30%. The candidate's first three are lucky. */
     write_trainer("ms=$((100 + run * run * 7 % 31)); [ $K = same ] && [ $run -lt 6 ] && ms=90");
@@ -172,7 +205,8 @@ Test(command, nothing_wins_unchecked) {
     static const char *const cases[][3] = {
         {"", "", "there is no --check"},
         {"", "--check 'accuracy ([0-9]+)'", "matches no finite number"},
-        {"[ $i = 1 ] && echo start 12345", "--check 'start ([0-9]+)'", "before the first step"},
+        {"[ $i = 1 ] && echo start 12345", "--check 'start ([0-9]+)'", "before the first update"},
+        {"[ $i = 2 ] && echo start 12345", "--check 'start ([0-9]+)'", "before the first update"},
         {"loss=$((loss * (run % 3 + 1)))", "--check 'loss ([0-9]+)'", "fix its seed"},
         {"loss=2", "--check 'loss ([0-9]+)'", "more digits"}};
     char line[256];
@@ -328,7 +362,7 @@ Test(command, a_build_that_names_no_knob_uses_all_that_are_not_arguments) {
     write_trainer("read b < built; [ $b = quick ] && ms=2; ms=$((ms / $1))");
     json_t *found =
         tune_json("--knob B=plain,quick --knob N=1,2 --build ./build " CHECKED "-- ./train {N}");
-    cr_expect_str_eq(json_text_at(found, "build"), "B=quick N=1 sh -c ./build");
+    cr_expect_str_eq(json_text_at(found, "build"), "B=quick N=1 GNUMAKEFLAGS=-B sh -c ./build");
     cr_expect_str_eq(json_text_at(found, "command"), "B=quick N=2 ./train 2");
     cr_expect_eq(count_of(read_file("builds", NULL), "quick\nquick"), 0);
 }
@@ -337,11 +371,10 @@ Test(command, make_builds_again_although_no_file_has_changed) {
     static const char rules[] = "train:\n\techo 'echo $(MS) ms' > train; chmod +x train\n";
     write_file("Makefile", rules, strlen(rules));
     write_script("train", "echo 1 ms");
-    json_t *found =
-        tune_json("--knob MS=8,2,4 --build 'make train MS=$MS' --no-check " TIMED "-- ./train");
+    write_script("build", "make train");
+    json_t *found = tune_json("--knob MS=8,2,4 --build ./build --no-check " TIMED "-- ./train");
     cr_expect_float_eq(json_number_at(found, "speedup"), 4, 1e-6);
-    cr_expect_str_eq(json_text_at(found, "build"),
-                     "MS=2 GNUMAKEFLAGS=-B sh -c 'make train MS=$MS'");
+    cr_expect_str_eq(json_text_at(found, "build"), "MS=2 GNUMAKEFLAGS=-B sh -c ./build");
     cr_expect_str_eq(read_file("train", NULL), "echo 2 ms\n");
 }
 
@@ -352,6 +385,13 @@ Test(command, a_second_process_waits_for_the_first_ones_answer) {
     const char *out = run(SHELL, 0).out;
     cr_expect_eq(await(first), 0);
     cr_expect_eq(count_of(out, "search:") + count_of(read_file("first", NULL), "search:"), 1);
+}
+
+Test(command, it_has_no_pager_and_its_keeper_is_not_named_like_us) {
+    write_script("train", "echo $PAGER $GIT_PAGER $(cat /proc/$PPID/comm) > heard; echo 5 ms");
+    setenv("PAGER", "less", 1);
+    tune("--knob K=1,2 --no-check " TIMED "-- ./train", 0);
+    cr_expect_str_eq(read_file("heard", NULL), "cat cat keeper\n");
 }
 
 Test(command, the_command_gets_all_the_cores_that_we_were_given) {
