@@ -5,6 +5,8 @@
  * g'a and a'a, and neither x nor dx need pass through memory. It pays where a is much narrower. */
 #include "model/program.h"
 
+#include "base/element.h"
+
 #include <stdlib.h>
 
 enum { A = 1, B = 2, BIAS = 3, RESIDUAL = 4 }; /* a product's operands */
@@ -104,9 +106,11 @@ static int emit_factors(program *self, const fold *of, int g) {
                     NO_SLOT, a, a);
     at[FOLD_X_BY_A] = EMIT(self, product(f32, f32, of->wide, of->narrow, of->narrow, 0), NO_SLOT,
                            at[FOLD_WEIGHT], gram);
-    at[FOLD_FACTORS] = program_add_temporary(self, 2 * of->wide * (2 * of->narrow + 1));
     kernel_problem factors = {KERNEL_FOLD_NORM, bf16,     f32,        of->wide,
                               of->narrow,       of->rows, WITH_FOLDED};
+    operand_shape shapes[MOST_OPERANDS];
+    problem_operands(&factors, shapes);
+    at[FOLD_FACTORS] = program_add_temporary(self, shapes[FOLD_FACTORS].count * element_size(bf16));
     program_emit(self, factors, at, MOST_OPERANDS);
     return at[FOLD_FACTORS];
 }

@@ -28,6 +28,10 @@ def _sample(tensor: Tensor) -> Tensor:
     return tensor.detach().flatten()[:: 1 + tensor.numel() // _SAMPLED]
 
 
+def _sample_length(tensor: Tensor) -> int:
+    return len(range(0, tensor.numel(), 1 + tensor.numel() // _SAMPLED))
+
+
 class Outputs:
     """All are copies, since the library fills them with NaN. Of gradients that the step is given,
     a sample shows whether it leaves them as the baseline does."""
@@ -37,7 +41,7 @@ class Outputs:
         shards = ((name, p, local(p)) for name, p in subject.trained().items())
         self._trained = [(name, p, shard) for name, p, shard in shards if shard is not None]
         self._moments = [
-            (optimizer, p, key, len(range(0, shard.numel(), 1 + shard.numel() // _SAMPLED)))
+            (optimizer, p, key, _sample_length(shard))
             for optimizer in subject.optimizers
             for _, p, shard in self._trained
             for key, value in optimizer.state.get(p, {}).items()
@@ -77,7 +81,8 @@ class Outputs:
 
     def _gradient(self, parameter: Tensor, shard: Tensor) -> Tensor:
         gradient = self._gradients.pop(id(parameter), parameter.grad)
-        copy = torch.empty(self._part_of(shard).shape, dtype=shard.dtype, device=shard.device)
+        shape = [_sample_length(shard)] if self._subject.is_given_gradients else shard.shape
+        copy = torch.empty(shape, dtype=shard.dtype, device=shard.device)
         if gradient is not None:
             ours = gradient.to_dense() if gradient.is_sparse else local(gradient)
             if ours is not None and ours.shape == shard.shape:

@@ -48,6 +48,7 @@ def joined(first: Result, update: Result) -> Result:
     whole = {**first, "config": {**first["config"], **update["config"]}}
     if update["verdict"] == "winner" and first["verdict"] != "winner":
         whole.update(verdict="winner", source=update["source"])
+    whole["state_found"] = list(dict.fromkeys([*first["state_found"], *update["state_found"]]))
     for key in ("trials", "rejected_trials", "search_s"):
         whole[key] = first.get(key, 0) + update.get(key, 0)
     if (one := first.get("live")) and (other := update.get("live")):
