@@ -28,7 +28,7 @@ class Interrupted(BaseException):
 class Boundary:
     def __init__(self) -> None:
         self.fatal: BaseException | None = None  # ends the search, and is raised after it
-        self.first_failure: Exception | None = None
+        self.last_failure: Exception | None = None
         self._interruptible = False
 
     def attempt(self, action: Callable[[], object], *, interruptible: bool = False) -> int:
@@ -43,7 +43,7 @@ class Boundary:
                 self._interruptible = False
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # or they keep a step's activations
-            self.first_failure = self.first_failure or error
+            self.last_failure = error
             reason = " ".join(f"{type(error).__name__}: {error}".split())
             library.autotune_set_error(b"%s", reason.encode(errors="replace"))
             return 1

@@ -34,7 +34,7 @@ class Live:
         except Error as error:  # from a callback without which tuning cannot go on
             return error
         finally:
-            self._boundary.first_failure = None
+            self._boundary.last_failure = None
 
     def _ask(self, function: Any) -> dict[str, Any]:
         result = ctypes.c_void_p()

@@ -18,8 +18,8 @@ def search(workload: Workload, request: Request) -> dict[str, Any]:
             found = take_result(result) if status == Status.OK else None
         if found is not None:
             return found
-        if status == Status.WORKLOAD and boundary.first_failure:
-            raise boundary.first_failure
+        if status == Status.WORKLOAD and boundary.last_failure:
+            raise boundary.last_failure
         raise last_error(status)
     finally:
-        boundary.first_failure = None  # its traceback leads back to the workload
+        boundary.last_failure = None  # its traceback leads back to the workload

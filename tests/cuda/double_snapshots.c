@@ -4,6 +4,7 @@
 #include "tests/support/fake_clock.h"
 
 #include <string.h>
+#include <unistd.h>
 
 TestSuite(double_snapshots, ON_GPU);
 
@@ -137,8 +138,8 @@ Test(double_snapshots, without_a_compiler_the_host_compares_them) {
     expect_to_cross_pinned(0);
 }
 
-/* With so much scratch from the fifth batch on. */
-static void expect_tuned_live(size_t scratch) {
+/* With so much scratch from some batch on. */
+static void expect_tuned_live(size_t scratch, int from) {
     job subject = {.appetite = 256};
     size_t free = 0;
     plant("little-memory");
@@ -147,23 +148,26 @@ static void expect_tuned_live(size_t scratch) {
     fake_clock_spend(0);
     autotune_workload work = open_job(&subject, "0,1");
     EXPECT_OK(autotune_live_begin(&work, NULL, &live));
-    for (int i = 0; i < 100; i++) {
+    for (int i = 0; i < 40; i++) {
         EXPECT_OK(subject.gpu.kind->fill(&subject.gpu, subject.weights, 0x3E, STATE));
-        subject.scratch = i < 4 ? 0 : scratch;
+        subject.scratch = i < from ? 0 : scratch;
         EXPECT_OK(autotune_live_step(live));
         EXPECT_OK(subject.gpu.kind->memory_free(&subject.gpu, &free));
         cr_expect_geq(free, CARD - STATE - 256 - TIMER, "between calls the GPU is the trainer's");
     }
     autotune_live_end(live, NULL);
-    cr_expect_eq(subject.a, 1);
+    cr_expect_eq(subject.a, 1, "from batch %d", from);
     close_job(&subject, &work);
 }
 
 Test(double_snapshots, live_tuning_keeps_them_on_the_gpu_too) {
-    expect_tuned_live(0);
+    expect_tuned_live(0, 0);
     cr_expect_eq(gpu_crossed.pinned, 0, "as a snapshot on the host would cross");
 }
 
 Test(double_snapshots, and_they_give_way_to_a_batch_that_fills_it) {
-    expect_tuned_live(CARD - STATE - 256 - TIMER);
+    for (int from = 2; from < 18; from += 3) { /* in looks, and in audits */
+        unlink(CACHE_FILE);
+        expect_tuned_live(CARD - STATE - 256 - TIMER, from);
+    }
 }

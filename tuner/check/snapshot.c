@@ -53,7 +53,8 @@ static void borrow_room(snapshot *self) {
     if (!on || place->device_share == 0 || buffer_set_size(&self->set) < WORTH_A_KERNEL ||
         on->kind->memory_free(on, &free) != AUTOTUNE_OK)
         return;
-    double room = spare_part(place->device_share, free, in->borrowed);
+    double room =
+        spare_part(place->device_share, free - size_min(free, in->outputs_bytes), in->borrowed);
     for (buffer *item = self->set.items; item < end; item++) {
         size_t size = kept_size(self, item);
         if (!size || (double)(used + size) > room || !item->home)
@@ -202,7 +203,9 @@ static bool would_move(const snapshot *self) {
 static void move(snapshot *self) {
     snapshot other = {0};
     self->place.device_share = device_share(self->store); /* it is tried once */
-    if (snapshot_take(&other, self->store, &self->set, self->has_bytes) == AUTOTUNE_OK) {
+    if (open_like(&other, self->store, &self->set, self->has_bytes) == AUTOTUNE_OK &&
+        (self->place.device_share == 0 || other.place.borrowed_size > self->place.borrowed_size) &&
+        snapshot_take(&other, self->store, &self->set, self->has_bytes) == AUTOTUNE_OK) {
         for (size_t i = 0; i < self->set.count; i++) {
             char *name = self->set.items[i].name;
             self->set.items[i] = other.set.items[i];

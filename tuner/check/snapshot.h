@@ -7,10 +7,11 @@
 
 /* What one search's snapshots share. */
 typedef struct store {
-    size_t resident;  /* the bytes that they hold in memory */
-    size_t job_bytes; /* the most that the job is known to use, on all devices */
-    bool job_has_run; /* until then, its steps may yet need most of what is free */
-    size_t borrowed;  /* the bytes that they hold on an accelerator */
+    size_t resident;      /* the bytes that they hold in memory */
+    size_t job_bytes;     /* the most that the job is known to use, on all devices */
+    bool job_has_run;     /* until then, its steps may yet need most of what is free */
+    size_t borrowed;      /* the bytes that they hold on an accelerator */
+    size_t outputs_bytes; /* left free there, since a workload may make them only for a check */
     /* A memory limit is for the job to fill, so they stay out of the memory that it is on. */
     bool keeps_off_device, keeps_off_host;
     bool is_crowded; /* the job has wanted what they held on the accelerator */

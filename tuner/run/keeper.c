@@ -34,6 +34,7 @@ autotune_status keeper_begin_call(keeper *self, int64_t step, change *found) {
     runner *run = self->run;
     self->kept = KEPT_NOTHING;
     self->fault = TRIAL_OK;
+    self->was_crowded = run->store.is_crowded;
     self->is_untouched = run->has_stepped = run->is_recorded = false;
     self->can_undo = self->winner && !run->apply_failed && is_worth_an_undo(self);
     *found = CHANGE_NONE;
@@ -71,12 +72,18 @@ void keeper_end_call(keeper *self, bool goes_on) {
     guard_blame(&run->guard, NULL);
     run->has_saved = run->is_training = run->is_untimed = false;
     run->store.job_has_run |= self->kept != KEPT_NOTHING;
+    if (self->kept == KEPT_NOTHING) /* so memory was not the cause */
+        run->store.is_crowded = self->was_crowded;
     checker_rest(&self->check, goes_on);
     if (!goes_on)
         snapshot_free(&run->saved);
     snapshots_leave_device(&run->store); /* the trainer may want the room before the next call */
     if (!is_worth_an_undo(self))
         undo_close(&self->last_resort);
+}
+
+bool keeper_has_given_way(const keeper *self) {
+    return self->run->store.is_crowded && !self->was_crowded;
 }
 
 static bool is_applied(const keeper *self, const json_t *winner) {
@@ -192,14 +199,13 @@ static autotune_status run_in_pair(runner *run, size_t index) {
 autotune_status keeper_step_in_pair(keeper *self, size_t index) {
     begin_training(self);
     TRY(runner_save(self->run));
-    bool was_crowded = self->run->store.is_crowded;
     autotune_status status = run_in_pair(self->run, index);
     if (status == AUTOTUNE_OK)
         self->kept = index == BASELINE ? KEPT_BASELINE : KEPT_CANDIDATE;
     if (status != AUTOTUNE_ERROR_WORKLOAD)
         return status;
     snprintf(self->reason, sizeof self->reason, "%s", autotune_last_error());
-    bool is_hopeless = index == BASELINE && self->run->store.is_crowded == was_crowded;
+    bool is_hopeless = index == BASELINE && !keeper_has_given_way(self);
     return is_hopeless ? give_up(self) : step_with_baseline(self, NONE);
 }
 
@@ -217,6 +223,8 @@ autotune_status keeper_audit(keeper *self, int probes, audit *made, double *winn
     *made = (audit){.length = keeper_next_length(self), AUDIT_UNDECIDED};
     begin_training(self);
     autotune_status status = run_winner(self);
+    if (status == AUTOTUNE_ERROR_WORKLOAD && keeper_has_given_way(self))
+        return step_with_baseline(self, NONE);
     if (status != AUTOTUNE_OK)
         return status == AUTOTUNE_ERROR_WORKLOAD && run->has_saved ? redo(self) : status;
     *winners_seconds = run->step_seconds;
@@ -226,6 +234,8 @@ autotune_status keeper_audit(keeper *self, int probes, audit *made, double *winn
     status = self->checks ? checker_audit(&self->check, probes, &result, &baseline_failed) : status;
     if (status != AUTOTUNE_ERROR_WORKLOAD)
         TRY(status);
+    if (keeper_has_given_way(self) && (status != AUTOTUNE_OK || result.status != TRIAL_OK))
+        return step_with_baseline(self, NONE);
     if (status == AUTOTUNE_OK ? result.status != TRIAL_OK : !baseline_failed)
         keeper_accuse(self, status == AUTOTUNE_OK ? result.status : TRIAL_FAILED);
     else
@@ -241,7 +251,7 @@ autotune_status keeper_audit(keeper *self, int probes, audit *made, double *winn
     return AUTOTUNE_OK;
 }
 
-autotune_status keeper_recheck(keeper *self, const json_t *config, int probes, bool is_afforded,
+static autotune_status recheck(keeper *self, const json_t *config, int probes, bool is_afforded,
                                bool *is_decided) {
     bool has_state = self->run->list.state.count > 0;
     *is_decided = true;
@@ -268,6 +278,15 @@ autotune_status keeper_recheck(keeper *self, const json_t *config, int probes, b
             keeper_accuse(self, result.is_doubted ? TRIAL_UNPROVEN : TRIAL_OK);
     }
     return AUTOTUNE_OK;
+}
+
+autotune_status keeper_recheck(keeper *self, const json_t *config, int probes, bool is_afforded,
+                               bool *is_decided) {
+    TRY(recheck(self, config, probes, is_afforded, is_decided));
+    if (!keeper_has_given_way(self) || (*is_decided && self->fault == TRIAL_OK))
+        return AUTOTUNE_OK;
+    self->fault = TRIAL_OK;
+    return recheck(self, config, probes, is_afforded, is_decided);
 }
 
 void keeper_close(keeper *self) {

@@ -20,7 +20,7 @@ typedef struct keeper {
     int undo_samples;
 
     /* Of this call. */
-    bool can_undo, is_stale;
+    bool can_undo, is_stale, was_crowded;
     bool is_untouched; /* the state is saved, and nothing has run since */
     enum { KEPT_NOTHING, KEPT_BASELINE, KEPT_WINNER, KEPT_CANDIDATE } kept;
     trial_status fault; /* TRIAL_OK, or what the winner has turned out to be */
@@ -35,6 +35,10 @@ void keeper_crown(keeper *self, const json_t *winner, double gain_seconds);
 autotune_status keeper_begin_call(keeper *self, int64_t step, change *found);
 autotune_status keeper_note_state(keeper *self);
 void keeper_end_call(keeper *self, bool goes_on);
+
+/* Whether something has failed in this call while the snapshots held memory that it may have
+ * lacked. That is nobody's fault. */
+bool keeper_has_given_way(const keeper *self);
 
 /* The number that the winner's next step would have since its `apply`. */
 int64_t keeper_next_length(const keeper *self);

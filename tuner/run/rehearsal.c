@@ -25,9 +25,6 @@ static autotune_status time_parts(runner *run, const order *given, order_outcome
     autotune_status status = runner_time_parts(run, given->config, given->seconds);
     guard_end_check(&run->guard);
     json_decref(suspect);
-    if (status == AUTOTUNE_ERROR_WORKLOAD && team_is_leader(run->ranks))
-        LOG_WARNING("%s: the search of its parts ends early: %s", run->work.signature,
-                    autotune_last_error());
     result->parts_ms = run->parts_ms;
     return status;
 }
@@ -82,8 +79,8 @@ static bool has_failed(autotune_status status, const order_outcome *result) {
             (result->status == TRIAL_FAILED || result->status == TRIAL_WRONG));
 }
 
-autotune_status rehearsal_carry_out(runner *run, checker *check, const order *given,
-                                    order_outcome *result) {
+static autotune_status attempt_with_room(runner *run, checker *check, const order *given,
+                                         order_outcome *result) {
     bool was_crowded = run->store.is_crowded;
     autotune_status status = attempt(run, check, given, result);
     if (run->store.is_crowded == was_crowded || !has_failed(status, result))
@@ -93,4 +90,14 @@ autotune_status rehearsal_carry_out(runner *run, checker *check, const order *gi
     status = attempt(run, check, &again, result);
     run->store.is_crowded = !has_failed(status, result); /* or else memory was not the cause */
     return status;
+}
+
+autotune_status rehearsal_carry_out(runner *run, checker *check, const order *given,
+                                    order_outcome *result) {
+    TRY(attempt_with_room(run, check, given, result));
+    bool has_ended = result->status == TRIAL_FAILED || result->status == TRIAL_TIMEOUT;
+    if (given->kind == ORDER_TIME_PARTS && has_ended && team_is_leader(run->ranks))
+        LOG_WARNING("%s: the search of its parts ends early: %s", run->work.signature,
+                    result->reason);
+    return AUTOTUNE_OK;
 }

@@ -64,7 +64,8 @@ autotune_status runner_open(runner *self, const autotune_options *settings) {
         locate_any(&self->list.outputs, inferred, sizeof inferred);
     TRY(device_open(&self->device, work->device ? work->device : inferred, work->stream));
     self->list.on = self->device.kind->locate ? &self->device : NULL;
-    self->store.keeps_off_device = self->memory_limit > 0;
+    /* A rank that ran out of memory would leave the others waiting in their collectives. */
+    self->store.keeps_off_device = self->memory_limit > 0 || self->ranks->comm.size > 1;
     self->store.keeps_off_host = self->memory_limit > 0 && !self->list.on;
     return AUTOTUNE_OK;
 }
@@ -102,8 +103,20 @@ static autotune_status ask_to_go_on(runner *self) {
     return asks ? self->may_go_on(self->asker) : AUTOTUNE_OK;
 }
 
-/* The caller has cleared the last error, so a message now is the callback's own. Any failure may be
- * for want of the memory that the snapshots hold on the accelerator, so they give way. */
+/* Any failure of `apply` or a step may be for want of what the snapshots hold on the accelerator.
+ */
+static int give_way_after(runner *self, int code) {
+    kept_error cause = {0};
+    if (code == 0 || self->store.borrowed == 0)
+        return code;
+    error_keep(&cause, AUTOTUNE_ERROR_WORKLOAD);
+    self->store.is_crowded = true;
+    snapshots_settle(&self->store);
+    error_raise(&cause);
+    return code;
+}
+
+/* The caller has cleared the last error, so a message now is the callback's own. */
 static autotune_status callback_outcome(runner *self, const char *callback, int code,
                                         double began) {
     const char *why = autotune_last_error();
@@ -120,8 +133,6 @@ static autotune_status callback_outcome(runner *self, const char *callback, int 
         kept_error failure = {0};
         self->has_stepped = false;
         error_keep(&failure, status);
-        self->store.is_crowded |= team_any(self->ranks, self->store.borrowed > 0);
-        snapshots_settle(&self->store);
         TRY(ask_to_go_on(self));
         return error_raise(&failure);
     }
@@ -149,7 +160,7 @@ autotune_status runner_apply(runner *self, const json_t *config) {
     double began = begin_limited(self);
     int code = self->work.apply(self->work.user, &(autotune_config){config, self->space});
     self->apply_failed = team_any(self->ranks, code != 0);
-    return callback_outcome(self, "apply", code, began);
+    return callback_outcome(self, "apply", give_way_after(self, code), began);
 }
 
 autotune_status runner_prepare(runner *self) {
@@ -202,6 +213,7 @@ static autotune_status sample_memory(runner *self, size_t *bytes) {
         TRY(self->device.kind->memory_in_use(&self->device, bytes));
     *bytes -= size_min(*bytes, self->store.borrowed);
     size_t listed = buffer_set_size(&self->list.state) + buffer_set_size(&self->list.outputs);
+    self->store.outputs_bytes = buffer_set_size(&self->list.outputs);
     size_t in_all = size_max(listed, self->list.on ? on_host + *bytes : on_host);
     self->store.job_bytes = size_max(self->store.job_bytes, in_all);
     return AUTOTUNE_OK;
@@ -292,7 +304,7 @@ autotune_status runner_step(runner *self) {
     int code = self->work.step(self->work.user);
     self->has_stepped = code == 0;
     TRY(self->is_untimed ? AUTOTUNE_OK : clock->kind->end(clock, &sample));
-    autotune_status status = callback_outcome(self, "step", code, began);
+    autotune_status status = callback_outcome(self, "step", give_way_after(self, code), began);
     if (status == AUTOTUNE_ERROR_WORKLOAD)
         runner_name_step(self, self->steps);
     if (status != AUTOTUNE_OK || self->is_untimed)
@@ -322,7 +334,7 @@ autotune_status runner_time_parts(runner *self, const json_t *config, double sec
     int code = self->work.time_parts(self->work.user, &(autotune_config){config, self->space},
                                      seconds, self->parts_ms);
     TRY(self->device.kind->synchronize(&self->device));
-    TRY(callback_outcome(self, "time_parts", code, began));
+    TRY(callback_outcome(self, "time_parts", give_way_after(self, code), began));
     for (size_t i = 0; i < count; i++)
         self->parts_ms[i] = team_max(self->ranks, self->parts_ms[i] > 0 ? self->parts_ms[i] : 0);
     self->busy_seconds += runner_clock(self) - began;
