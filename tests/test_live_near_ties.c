@@ -74,6 +74,20 @@ Test(live_near_ties, batches_that_differ_are_not_paired) {
     live_end(live);
 }
 
+static double unevenly_at_first(trainee *job) {
+    return job->batch < 30 ? 1 + 0.2 * (double)(job->batch % 2) : 1;
+}
+
+Test(live_near_ties, a_start_that_is_uneven_only_puts_the_pairs_off) {
+    int wins = 0;
+    for (int seed = 0; seed < RUNS; seed++) {
+        trainee *job = near_tie(1.04, seed);
+        job->slowness = unevenly_at_first;
+        wins += switches_of(live_run(job, STEPS));
+    }
+    cr_expect_geq(wins, RUNS / 3);
+}
+
 Test(live_near_ties, a_wrong_candidate_makes_no_update) {
     for (trainee_bug bug = BUG_FLIPPED_GRADIENT; bug <= BUG_FROZEN_COUNTER; bug++) {
         trainee *job = near_tie(1.05, 1);

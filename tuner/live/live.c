@@ -241,8 +241,10 @@ static autotune_status draw_conclusions(autotune_live *self, call *now, double s
         now->made.cost = spent / self->books.step;
         return reign_take_audit(rule, now->made);
     }
-    if (now->kind != TASK_LOOK)
+    if (now->kind != TASK_LOOK) {
+        TRY(looks_reconsider(&self->search));
         return reign_deepen_search(rule);
+    }
     TRY(looks_plan(&self->search, spent, self->keep.kept != KEPT_NOTHING, now->is_half));
     rule->has_news |= !was_over && looks_are_over(&self->search);
     return AUTOTUNE_OK;

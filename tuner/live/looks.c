@@ -224,6 +224,7 @@ static bool is_opening(const looks *self) {
 static autotune_status choose_order(looks *self) {
     plan *planned = &self->in->planned;
     bool defers_compiling = near_ties_come_first(planned, self->books);
+    self->had_near_tie = defers_compiling;
     planned->proves_early = !is_opening(self);
     for (;;) {
         planned->compiling_seconds = defers_compiling ? no_time : compiling_credit(self);
@@ -241,6 +242,12 @@ static autotune_status choose_order(looks *self) {
         else
             return AUTOTUNE_OK;
     }
+}
+
+autotune_status looks_reconsider(looks *self) {
+    bool has_near_tie = !looks_are_over(self) && has_ledger(self) && !self->had_near_tie &&
+                        near_ties_come_first(&self->in->planned, self->books);
+    return has_near_tie && self->next.kind == ORDER_STEP ? choose_order(self) : AUTOTUNE_OK;
 }
 
 autotune_status looks_open(looks *self) {
@@ -348,7 +355,7 @@ autotune_status looks_keep_half(looks *self, int64_t step) {
     }
     autotune_status status = keeper_step_in_pair(self->keep, self->last_half);
     bool has_failed = self->last_half == index && self->keep->kept == KEPT_BASELINE;
-    if (has_failed)
+    if (has_failed && !keeper_has_given_way(self->keep))
         trial_conclude(of, TRIAL_FAILED, "%s", self->keep->reason);
     if (self->keep->kept == KEPT_CANDIDATE && !of->first_kept)
         of->first_kept = step;

@@ -28,6 +28,7 @@ typedef struct looks {
     double restart; /* by the caller: what the kept step lost by following an `apply` */
     double forecast, likely_gain, overhead;
     expense why;
+    bool had_near_tie;   /* when the order was chosen */
     int pair_halves;     /* that are left, if the order is for a pair whose steps are kept */
     size_t last_half;    /* its trial */
     double half_seconds; /* that one cost */
@@ -44,6 +45,9 @@ void looks_close(looks *self);
 /* Whether it has ended with shortlists that could now have much more time. If so, they are undone,
  * and the search should be concluded and opened again. */
 bool looks_widen(looks *self);
+
+/* After a call with no look. Its step may show that the batches are even enough for kept pairs. */
+autotune_status looks_reconsider(looks *self);
 
 bool looks_are_due(const looks *self);
 /* No later look could add anything. */
