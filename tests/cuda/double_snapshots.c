@@ -117,7 +117,7 @@ Test(double_snapshots, they_wait_for_the_first_step_before_they_take_much) {
     EXPECT_OK(autotune_search(&work, &(autotune_options){sizeof(autotune_options), 800}, NULL));
     cr_expect_eq(subject.a, 1);
     cr_expect_geq(subject.free_at_first_apply, 16 * STATE - TIMER);
-    cr_expect_leq(gpu_crossed.pinned, 6 * STATE, "after that step they move in");
+    cr_expect_leq(gpu_crossed.pinned, (size_t)6 * STATE, "after that step they move in");
     subject.gpu.kind->release(&subject.gpu, rest);
     close_job(&subject, &work);
 }

@@ -22,13 +22,13 @@ typedef struct looks {
     /* Of the search that is open. */
     json_t *seated;    /* a winner that it took over from the cache, or NULL */
     bool only_retries; /* the losers of a search that was complete */
+    bool had_near_tie; /* when the next order was chosen */
     order next;
     size_t failed; /* a trial that did so in the latest look, or NONE */
     trial_status status_before;
     double restart; /* by the caller: what the kept step lost by following an `apply` */
     double forecast, likely_gain, overhead;
     expense why;
-    bool had_near_tie;   /* when the order was chosen */
     int pair_halves;     /* that are left, if the order is for a pair whose steps are kept */
     size_t last_half;    /* its trial */
     double half_seconds; /* that one cost */
