@@ -97,12 +97,14 @@ def test_the_speedup_is_of_a_whole_update(monkeypatch):
     """Two passes of 100 ms and an update of 40 become two of 50 and one of 10."""
     step = make_job(perceptron(), tune)[0]
     found = {"verdict": "winner", "config": {}}
-    whole = {**found, "baseline_ms": 120, "best_ms": 70}
+    whole = {**found, "baseline_ms": 120, "best_ms": 70, "state_found": ["count"]}
+    update = {**found, "baseline_ms": 40, "best_ms": 10, "state_found": ["average"]}
     monkeypatch.setattr(_tune.TunedStep, "result", whole)
-    step._update = type("Update", (), {"result": {**found, "baseline_ms": 40, "best_ms": 10}})
+    step._update = type("Update", (), {"result": update})
     step._note_call(0.05, 0)
     step._note_call(0.06, 1)
     assert step.result["speedup"] == pytest.approx(240 / 110)
+    assert step.result["state_found"] == ["count", "average"]
 
 
 @pytest.mark.parametrize("case", ["pinned", "compiled", "own"])
