@@ -23,6 +23,10 @@ void curve_add(curve *self, number value) {
         self->most_digits = value.digits;
 }
 
+bool curve_ends_with(const curve *self, double value) {
+    return self->count && self->values[size_min(self->count, KEPT_VALUES) - 1] == value;
+}
+
 void repeats_add(repeats *self, const curve *run) {
     if (self->count < MOST_REPEATS)
         self->runs[self->count++] = *run;

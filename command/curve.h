@@ -18,6 +18,7 @@ typedef struct curve {
 } curve;
 
 void curve_add(curve *self, number value);
+bool curve_ends_with(const curve *self, double value);
 
 /* The baseline's curves. Start from {0}. */
 typedef struct repeats {

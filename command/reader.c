@@ -115,10 +115,9 @@ static void read_values(reader *self, const char *line, bool is_redrawn) {
         bool is_full =
             wanted->is_set && !wanted->is_whole && run->curves[c].count == wanted->values[c];
         if (is_full || !pattern_find(&self->checks[c], line, &found) ||
-            (is_redrawn && run->curves[c].count && found.value == run->latest[c]))
+            (is_redrawn && curve_ends_with(&run->curves[c], found.value)))
             continue;
         curve_add(&run->curves[c], found);
-        run->latest[c] = found.value;
         run->useful_steps = run->steps;
         wanted->follows_an_update |= run->steps > 1 || !self->time.source;
     }

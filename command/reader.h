@@ -25,7 +25,6 @@ typedef struct transcript {
     size_t silent_lines; /* before the first step */
     double first_step_at, timed_at;
     curve curves[MOST_CHECKS];
-    double latest[MOST_CHECKS];
 } transcript;
 
 typedef struct reader {
