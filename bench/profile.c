@@ -1,7 +1,7 @@
 /* profile.c - where a built-in model's step spends its time on the CPU, with every switch on, and
  * what each op takes inside the step under other kernel variants. A call's time is its fastest.
  *
- * Usage: build/bench/profile MODEL fp32|bf16 THREADS [VARIANT]... */
+ * Usage: build/bench/profile MODEL PRECISION THREADS [VARIANT]... */
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/json.h"
@@ -152,8 +152,9 @@ static autotune_status run(profile *self, char **words) {
     autotune_status status = trainer_create(model, &adamw, which->batch, &options, &self->trainer);
     autotune_model_free(model);
     TRY(status);
-    recipe how = {&precisions[strcmp(words[1], "bf16") == 0 ? PRECISION_BF16 : PRECISION_FP32],
-                  COMPILE_MAX_AUTOTUNE, FORM_FUSED, LAYOUT_NHWC};
+    recipe how = {precision_named(words[1]), COMPILE_MAX_AUTOTUNE, FORM_FUSED, LAYOUT_NHWC};
+    if (!how.precision)
+        return INVALID("'%s' is not a precision", words[1]);
     TRY(trainer_configure(self->trainer, how, NULL));
     TRY(take_first_step(self->trainer, which));
     return report(self);
@@ -161,7 +162,7 @@ static autotune_status run(profile *self, char **words) {
 
 int main(int argc, char **argv) {
     if (argc < 4 || argc > 3 + MOST_VARIANTS) {
-        fputs("usage: profile MODEL fp32|bf16 THREADS [VARIANT]...\n", stderr);
+        fputs("usage: profile MODEL PRECISION THREADS [VARIANT]...\n", stderr);
         return 2;
     }
     profile self = {.variants = {DEFAULT_VARIANT}, .variant_count = 1};

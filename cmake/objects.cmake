@@ -91,6 +91,7 @@ endfunction()
 autotune_add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   autotune_add_instruction_set(avx2 -mavx2 -mfma)
-  # Only problems in bf16 reach its instructions, and those ask the processor for them first.
-  autotune_add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512bf16 -mfma)
+  # Only problems in bf16 or int16 reach the last two, and those ask the processor for them first.
+  autotune_add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
+                               -mavx512bf16 -mavx512vnni)
 endif()

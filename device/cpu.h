@@ -10,7 +10,8 @@ typedef enum cpu_feature {
     CPU_AVX2 = 1,   /* with FMA */
     CPU_AVX512 = 2, /* F, BW, DQ and VL */
     CPU_BF16 = 4,   /* AVX512_BF16 */
-    CPU_AMX = 8
+    CPU_AMX = 8,
+    CPU_VNNI = 16 /* AVX512_VNNI */
 } cpu_feature;
 
 /* The features that both the processor and the kernel support, as a mask. */

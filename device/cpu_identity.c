@@ -25,7 +25,7 @@ static void detect_features(void) {
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
         !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
         return;
-    features |= CPU_AVX512;
+    features |= CPU_AVX512 | (__builtin_cpu_supports("avx512vnni") ? CPU_VNNI : 0);
     unsigned r[4] = {0};
     if (__get_cpuid_count(7, 1, &r[0], &r[1], &r[2], &r[3]) && r[0] & 1U << 5)
         features |= CPU_BF16;

@@ -36,7 +36,8 @@ typedef struct kernel_variant {
     /* Optional. In the order of their constants, up to one without a word. */
     const kernel_setting *settings;
     bool (*is_moved_by)(const kernel_setting *setting, const kernel_problem *problem, int threads);
-    bool updates; /* it does a problem's WITH_UPDATE itself; else a second kernel follows it */
+    bool updates;    /* it does a problem's WITH_UPDATE itself; else a second kernel follows it */
+    double rounding; /* the most error, of the result's norm, that rounding its inputs may add */
 } kernel_variant;
 
 typedef struct engine engine;

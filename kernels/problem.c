@@ -9,7 +9,15 @@
 const precision precisions[PRECISIONS] = {{"fp32", AUTOTUNE_F32, 0},
                                           {"tf32", AUTOTUNE_F32, WITH_TF32},
                                           {"bf16", AUTOTUNE_BF16, 0},
-                                          {"fp16", AUTOTUNE_F16, WITH_LOSS_SCALE}};
+                                          {"fp16", AUTOTUNE_F16, WITH_LOSS_SCALE},
+                                          {"int16", AUTOTUNE_F32, WITH_INT16}};
+
+const precision *precision_named(const char *name) {
+    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
+        if (strcmp(each->name, name) == 0)
+            return each;
+    return NULL;
+}
 
 static void update_operands(const kernel_problem *p, operand_shape *shapes) {
     size_t count = p->rows * p->columns;
@@ -119,6 +127,16 @@ bool problem_works_in_place(const kernel_problem *problem, size_t output, size_t
 
 size_t problem_classes(const kernel_problem *problem) {
     return problem->depth ? problem->depth : problem->columns;
+}
+
+product_shape product_shape_of(const kernel_problem *problem) {
+    const image_geometry *g = &problem->image;
+    if (problem->op == KERNEL_CONVOLUTION_FILTER)
+        return (product_shape){problem->columns, problem->depth, problem->rows};
+    if (problem->op == KERNEL_CONVOLUTION_DATA)
+        return (product_shape){g->samples * image_pixels(&g->x), g->x.channels,
+                               problem->depth / g->x.channels * problem->columns};
+    return (product_shape){problem->rows, problem->columns, problem->depth};
 }
 
 double problem_flops(const kernel_problem *problem) {

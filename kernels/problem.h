@@ -150,18 +150,32 @@ typedef enum kernel_flag {
     WITH_POSITIONS = 1 << 21,
     /* What makes a weight's whole gradient goes on to its update. This is asked only of a back end
      * that lists it as optional. */
-    WITH_UPDATE = 1 << 27
+    WITH_UPDATE = 1 << 27,
+    /* A product or a convolution may round its inputs to scaled 16-bit integers. */
+    WITH_INT16 = 1 << 29,
+    ROUNDING_FLAGS = WITH_TF32 | WITH_INT16
 } kernel_flag;
 
 typedef struct precision {
     const char *name;
     autotune_type type; /* of activations, and of the weights that products read */
-    unsigned flags;     /* WITH_TF32 or WITH_LOSS_SCALE, for the ops that take them */
+    unsigned flags;     /* ROUNDING_FLAGS or WITH_LOSS_SCALE, for the ops that take them */
 } precision;
 
 /* Every precision that any device offers, the baseline first. */
-enum { PRECISION_FP32, PRECISION_TF32, PRECISION_BF16, PRECISION_FP16, PRECISIONS };
+enum {
+    PRECISION_FP32,
+    PRECISION_TF32,
+    PRECISION_BF16,
+    PRECISION_FP16,
+    PRECISION_INT16,
+    PRECISIONS
+};
+enum { GPU_PRECISIONS = PRECISION_INT16 }; /* the first so many */
 extern const precision precisions[PRECISIONS];
+
+/* NULL if there is none. */
+const precision *precision_named(const char *name);
 
 typedef struct update_rule {
     bool adaptive;      /* Adam, not SGD */
@@ -255,6 +269,14 @@ static inline size_t problem_all_rows(const kernel_problem *problem) {
 
 /* Of the multiply-adds in a product, a convolution or attention, counted as two; else 0. */
 double problem_flops(const kernel_problem *problem);
+
+/* Of the product that a matrix product or a convolution is; for a gradient of data, with all of
+ * its strides' phases together. */
+typedef struct product_shape {
+    size_t rows, columns, depth;
+} product_shape;
+
+product_shape product_shape_of(const kernel_problem *problem);
 
 /* Whether an output may be the same memory as an input of its size. */
 bool problem_works_in_place(const kernel_problem *problem, size_t output, size_t input);

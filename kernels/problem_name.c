@@ -82,7 +82,7 @@ const char *problem_name(const kernel_problem *problem, char name[PROBLEM_NAME_S
         "at",     "bt",       "bias",  "relu",    "sum",    "gradient",  "first", "second",
         "decay",  "step",     "cast",  "tf32",    "narrow", "gelu",      "asum",  "of",
         "scaled", "addend",   "kept",  "running", "causal", "positions", "mask",  "residual",
-        "slope",  "deferred", "gains", "update",  "folded"};
+        "slope",  "deferred", "gains", "update",  "folded", "int16"};
     snprintf(name, PROBLEM_NAME_SIZE, "%s_%s", kernel_op_name(problem->op),
              element_name(problem->type));
     if (problem->out_type != problem->type)

@@ -13,8 +13,8 @@ static const char *const optimizer_forms[] = {"per-tensor", "foreach", "fused", 
 static const char *const layouts[] = {"nchw", "nhwc", "blocked", NULL};
 
 /* From the baseline to the likeliest winner, since a search tries a knob's last value first. */
-static const size_t precision_order[PRECISIONS] = {PRECISION_FP32, PRECISION_TF32, PRECISION_FP16,
-                                                   PRECISION_BF16};
+static const size_t precision_order[PRECISIONS] = {PRECISION_FP32, PRECISION_INT16, PRECISION_TF32,
+                                                   PRECISION_FP16, PRECISION_BF16};
 
 static autotune_status add_named(autotune_space *space, const char *knob,
                                  const char *const *names) {
@@ -178,13 +178,11 @@ void knobs_free(model_knobs *self) {
 autotune_status knobs_apply(const model_knobs *self, const autotune_config *config,
                             autotune_trainer *trainer) {
     recipe how = {
+        .precision = precision_named(autotune_config_get(config, "precision")),
         .compile = (compile_mode)text_index(compile_modes, autotune_config_get(config, "compile")),
         .form =
             (optimizer_form)text_index(optimizer_forms, autotune_config_get(config, "optimizer")),
     };
-    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
-        if (strcmp(each->name, autotune_config_get(config, "precision")) == 0)
-            how.precision = each;
     if (trainer->graph->has_images)
         how.layout = (image_layout)text_index(layouts, autotune_config_get(config, "layout"));
     thrift_apply(&self->savings, config, &how);

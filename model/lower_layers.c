@@ -66,7 +66,7 @@ static kernel_problem image_op(const lowering *l, kernel_op op, const graph_node
                             node->stride,
                             node->padding};
     kernel_problem problem = image_problem(op, l->type, image);
-    problem.flags = problem_is_convolution(&problem) ? l->how.precision->flags & WITH_TF32 : 0;
+    problem.flags = problem_is_convolution(&problem) ? l->how.precision->flags & ROUNDING_FLAGS : 0;
     return problem;
 }
 

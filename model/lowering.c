@@ -70,7 +70,7 @@ static kernel_problem product(const lowering *l, size_t rows, size_t columns, si
                               unsigned flags) {
     return (kernel_problem){
         KERNEL_MATMUL, l->type, flags & WITH_A_TRANSPOSED ? AUTOTUNE_F32 : l->type, rows,
-        columns,       depth,   flags | (l->how.precision->flags & WITH_TF32)};
+        columns,       depth,   flags | (l->how.precision->flags & ROUNDING_FLAGS)};
 }
 
 int emit_linear(lowering *l, const graph_node *node, size_t rows, bool as_image) {

@@ -19,7 +19,7 @@ enum { TERMS_IN_ALL = 1 << 18, FEWEST_SPOTS = 24, MOST_SPOTS = 256 };
 typedef struct spots {
     const kernel_problem *problem;
     operand_set operands;
-    size_t rows, columns, terms;
+    product_shape shape;
     double *inputs[MOST_OPERANDS]; /* a period of each */
 } spots;
 
@@ -112,7 +112,7 @@ static autotune_status read_result(const spots *self, spot at, double *value) {
     const image_shape *image = p->op == KERNEL_CONVOLUTION ? &p->image.y : &p->image.x;
     size_t pixels = image_pixels(image);
     size_t index = p->op == KERNEL_MATMUL || p->op == KERNEL_CONVOLUTION_FILTER
-                       ? at.row * self->columns + at.column
+                       ? at.row * self->shape.columns + at.column
                        : image_index(image, at.row / pixels, at.column, at.row % pixels);
     size_t operand = p->flags & WITH_GELU ? 4 : 0; /* GELU's input is the product itself */
     autotune_type type = self->operands.shapes[operand].type;
@@ -138,22 +138,6 @@ static autotune_status widen_inputs(spots *self) {
     return AUTOTUNE_OK;
 }
 
-static void measure_result(spots *self) {
-    const kernel_problem *p = self->problem;
-    self->rows = p->rows;
-    self->columns = p->columns;
-    self->terms = p->depth;
-    if (p->op == KERNEL_CONVOLUTION_DATA) {
-        self->rows = p->image.samples * image_pixels(&p->image.x);
-        self->columns = p->image.x.channels;
-        self->terms = p->depth / self->columns * p->columns;
-    } else if (p->op == KERNEL_CONVOLUTION_FILTER) {
-        self->rows = p->columns;
-        self->columns = p->depth;
-        self->terms = p->rows;
-    }
-}
-
 /* Tiles go wrong at the edges, so half of the spots are on one. */
 static size_t pick(random_stream *random, size_t count, bool first, bool last) {
     return first ? 0 : last ? count - 1 : random_below(random, count);
@@ -163,22 +147,22 @@ static autotune_status check_spots(spots *self, const kernel *subject) {
     TRY(operands_make(&self->operands, subject->engine, self->problem));
     TRY(kernel_run(subject, self->operands.device));
     TRY(widen_inputs(self));
-    measure_result(self);
-    size_t count = size_min(MOST_SPOTS, size_max(FEWEST_SPOTS, TERMS_IN_ALL / self->terms));
+    self->shape = product_shape_of(self->problem);
+    size_t count = size_min(MOST_SPOTS, size_max(FEWEST_SPOTS, TERMS_IN_ALL / self->shape.depth));
     random_stream random = {0};
     double error = 0;
     /* So that a result of one element, which may cancel to nothing, is held to its terms' size. */
-    double norm = LARGEST_OPERAND * sqrt((double)self->terms);
+    double norm = LARGEST_OPERAND * sqrt((double)self->shape.depth);
     for (size_t i = 0; i < count; i++) {
-        spot at = {pick(&random, self->rows, i % 8 == 0, i % 8 == 1)};
-        at.column = pick(&random, self->columns, i % 8 == 2, i % 8 == 3);
+        spot at = {pick(&random, self->shape.rows, i % 8 == 0, i % 8 == 1)};
+        at.column = pick(&random, self->shape.columns, i % 8 == 2, i % 8 == 3);
         double expected = expected_at(self, at);
         double got = 0;
         TRY(read_result(self, at, &got));
         error = hypot(error, got - expected);
         norm = hypot(norm, expected);
     }
-    double limit = tolerance_of_norm(subject, self->terms);
+    double limit = tolerance_of_norm(subject, self->shape.depth);
     if (error <= limit * norm)
         return AUTOTUNE_OK;
     return FAIL(AUTOTUNE_ERROR_DEVICE,

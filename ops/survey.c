@@ -32,7 +32,7 @@ static autotune_status survey_products(const survey *self) {
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         kernel_problem product = {
             KERNEL_MATMUL, type, forms[i] & WITH_A_TRANSPOSED ? AUTOTUNE_F32 : type,
-            .depth = self->depth, .flags = forms[i] | (self->precision->flags & WITH_TF32)};
+            .depth = self->depth, .flags = forms[i] | (self->precision->flags & ROUNDING_FLAGS)};
         if (type != AUTOTUNE_F32 || !(forms[i] & (WITH_GELU | BOLD_FLAGS)))
             TRY(offer(self, product));
     }

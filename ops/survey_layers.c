@@ -74,7 +74,7 @@ static kernel_problem over_images(const layer_survey *self, kernel_op op, window
     image.y = laid_out(mixes ? self->out_channels : self->channels, made.image.y.height,
                        made.image.y.width, self->block);
     made = image_problem(op, self->precision->type, image);
-    made.flags = mixes ? self->precision->flags & WITH_TF32 : 0;
+    made.flags = mixes ? self->precision->flags & ROUNDING_FLAGS : 0;
     if (op == KERNEL_BATCH_NORM || op == KERNEL_BATCH_NORM_BACKWARD)
         made.layer = (layer_settings){.rate = 0.25F, .epsilon = 0.01F};
     return made;

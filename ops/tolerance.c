@@ -25,7 +25,7 @@ autotune_type result_precision(const engine *on, const kernel_problem *problem) 
 
 double tolerance_of_elements(const kernel *subject, size_t operand, double largest) {
     const kernel_problem *p = &subject->problem;
-    double error = ARITHMETIC_ERROR * largest;
+    double error = (ARITHMETIC_ERROR + (operand == 0 ? subject->variant->rounding : 0)) * largest;
     if (!uses_tensor_cores(subject))
         return error;
     error += truncation(p->op == KERNEL_CONVOLUTION_FILTER ? p->rows : p->depth) * largest;
@@ -52,5 +52,6 @@ double tolerance_of_norm(const kernel *subject, size_t terms) {
     /* A GPU's library may add all the terms in one chain, whose roundings make a random walk. */
     if (subject->engine->backend->is_accelerator)
         rounding = fmax(rounding, 0x1p-24 * sqrt((double)terms));
-    return rounding + (uses_tensor_cores(subject) ? truncation(terms) : 0);
+    return rounding + subject->variant->rounding +
+           (uses_tensor_cores(subject) ? truncation(terms) : 0);
 }

@@ -406,7 +406,8 @@ Test(check_limits, precision_is_read_from_any_knob) {
                  {"use_amp", "True", LEVEL_BF16},      {"allow_tf32", "1", LEVEL_FP16},
                  {"cast", "float8_e4m3fn", LEVEL_FP8}, {"use_amp", "0", LEVEL_FP32},
                  {"block", "16", LEVEL_FP32},          {"clip", "clamp", LEVEL_FP32},
-                 {"amp", "off", LEVEL_FP32},           {"layout", "nchw16c", LEVEL_FP32}};
+                 {"precision", "int16", LEVEL_FP16},   {"amp", "off", LEVEL_FP32},
+                 {"layout", "nchw16c", LEVEL_FP32}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         cr_expect_eq(level_of_config(keep_json(json_pack("{ss}", cases[i].knob, cases[i].value))),
                      cases[i].precision, "%s=%s", cases[i].knob, cases[i].value);

@@ -1,5 +1,6 @@
 /* The check on built-in networks: bugs planted in their kernels lose, and correct kernels pass. */
 #include "base/error.h"
+#include "kernels/cpu/cpu_backend.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/small_nets.h"
@@ -54,16 +55,19 @@ static autotune_status run_spoiled_update(const kernel *self, void *const *opera
 }
 
 /* Only one shape of gradient is wrong, so most of the network is right. */
+static bool is_spoiled_shape(const kernel_problem *p) {
+    return p->op == KERNEL_CONVOLUTION_FILTER ? p->image.stride == 2 && p->image.padding == 1
+                                              : p->flags & WITH_A_TRANSPOSED && p->rows == 96;
+}
+
 static autotune_status run_spoiled(const kernel *self, void *const *operands) {
     const kernel_problem *p = &self->problem;
     fake_clock_spend(p->type == AUTOTUNE_BF16 ? 0.05 : 0.1); /* so that bf16 is a finalist */
     if (planted >= UPDATE_HALVED && p->op == KERNEL_UPDATE && p->flags & WITH_CAST)
         return run_spoiled_update(self, operands);
     TRY(genuine->run(self, operands));
-    bool chosen = p->op == KERNEL_CONVOLUTION_FILTER
-                      ? p->image.stride == 2 && p->image.padding == 1
-                      : p->flags & WITH_A_TRANSPOSED && p->rows == 96;
-    if (planted != NO_BUG && planted < UPDATE_HALVED && p->type == AUTOTUNE_BF16 && chosen)
+    if (planted != NO_BUG && planted < UPDATE_HALVED && p->type == AUTOTUNE_BF16 &&
+        is_spoiled_shape(p))
         spoil_gradient(p, operands[0]);
     return AUTOTUNE_OK;
 }
@@ -73,20 +77,13 @@ static const char *offer_bf16(const engine *on, const char *name) {
     return strcmp(name, "bf16") == 0 || strcmp(name, "fp32") == 0 ? NULL : "it is not tested here";
 }
 
-static void expect_verdict(small_net which, bug with, uint64_t seed) {
+static void expect_verdict_on(const backend *faulty, const char *coarse, small_net which, bug with,
+                              uint64_t seed) {
     const autotune_trainer_options on_cpu = {sizeof on_cpu, "cpu", 1, .seed = seed};
     size_t batch_size = 8 + seed % BUGS;
     autotune_trainer *trainer =
         small_trainer(which, batch_size, on_cpu, (recipe){&precisions[PRECISION_FP32]});
-    const backend *real = trainer->engine.backend;
-    for (const kernel_variant *const *each = real->variants; *each; each++)
-        genuine = *each; /* the last runs every op anywhere */
-    kernel_variant spoiled = *genuine;
-    spoiled.run = run_spoiled;
-    backend faulty = *real;
-    faulty.variants = (const kernel_variant *const[]){&spoiled, NULL};
-    faulty.refuses_precision = offer_bf16;
-    trainer->engine.backend = &faulty;
+    trainer->engine.backend = faulty;
     planted = with;
 
     autotune_batch sample = small_batch(which, batch_size, 1 + seed / BUGS);
@@ -101,13 +98,50 @@ static void expect_verdict(small_net which, bug with, uint64_t seed) {
     const json_t *trials = stored_trials(result);
     cr_assert_eq(json_array_size(trials), 2);
     const json_t *trial = json_array_get(trials, 1);
-    cr_expect_str_eq(json_text_at(json_object_get(trial, "config"), "precision"), "bf16");
+    cr_expect_str_eq(json_text_at(json_object_get(trial, "config"), "precision"), coarse);
     const char *status = json_text_at(trial, "status");
     cr_expect(strstr(with == NO_BUG ? "winner" : "wrong failed", status), "bug %d, seed %d: %s, %s",
               with, (int)seed, status, json_text_at(trial, "reason"));
     if (with == NO_BUG && strcmp(status, "winner") == 0)
         cr_expect_eq(json_number_at(result, "checked_steps"), 16);
     autotune_trainer_free(trainer);
+}
+
+static void expect_verdict(small_net which, bug with, uint64_t seed) {
+    genuine = &variant_portable;
+    kernel_variant spoiled = *genuine;
+    spoiled.run = run_spoiled;
+    backend faulty = cpu_backend;
+    faulty.variants = (const kernel_variant *const[]){&spoiled, NULL};
+    faulty.refuses_precision = offer_bf16;
+    expect_verdict_on(&faulty, "bf16", which, with, seed);
+}
+
+static const char *offer_int16(const engine *on, const char *name) {
+    (void)on;
+    return strcmp(name, "int16") == 0 || strcmp(name, "fp32") == 0 ? NULL : "it is not tested here";
+}
+
+static autotune_status run_rounded(const kernel *self, void *const *operands) {
+    const kernel_problem *p = &self->problem;
+    fake_clock_spend(p->flags & WITH_INT16 ? 0.05 : 0.1);
+    TRY(genuine->run(self, operands));
+    if (planted != NO_BUG && p->flags & WITH_INT16 && is_spoiled_shape(p))
+        spoil_gradient(p, operands[0]);
+    return AUTOTUNE_OK;
+}
+
+/* Every product is rounded, however small. */
+static void expect_int16_verdict(small_net which, bug with, uint64_t seed) {
+    genuine = &variant_portable; /* which rounds if the kernel's own variant does */
+    kernel_variant rounded = int16_variant_portable;
+    kernel_variant exact = variant_portable;
+    rounded.run = exact.run = run_rounded;
+    rounded.is_poor_at = NULL;
+    backend faulty = cpu_backend;
+    faulty.variants = (const kernel_variant *const[]){&rounded, &exact, NULL};
+    faulty.refuses_precision = offer_int16;
+    expect_verdict_on(&faulty, "int16", which, with, seed);
 }
 
 static uint64_t seed_count(void) {
@@ -133,6 +167,15 @@ Test(deep_check, correct_bf16_wins_in_a_resnet) {
 Test(deep_check, correct_bf16_wins_in_a_transformer) {
     for (uint64_t seed = 0; seed < seed_count(); seed++)
         expect_verdict(SMALL_GPT, NO_BUG, seed);
+}
+
+Test(deep_check, correct_int16_wins_and_a_wrong_gradient_in_it_loses) {
+    for (small_net which = SMALL_RESNET; which <= SMALL_GPT; which++) {
+        for (uint64_t seed = 0; seed < seed_count(); seed++)
+            expect_int16_verdict(which, NO_BUG, seed);
+        for (bug with = NO_BUG + 1; with < UPDATE_HALVED; with++)
+            expect_int16_verdict(which, with, with);
+    }
 }
 
 static bool is_once_a_step(const kernel_variant *self, const kernel_problem *problem, int threads) {

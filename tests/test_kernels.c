@@ -54,7 +54,7 @@ static void verify_all(size_t which, int threads) {
                                             sizes[i][1], sizes[i][2], verify_variants, &all}));
     const kernel_variant *const *variants = all.engine.backend->variants;
     for (size_t i = 0; variants[i]; i++) {
-        kernel_problem product = {KERNEL_MATMUL, type, type, 48, 64, 32};
+        kernel_problem product = {KERNEL_MATMUL, type, type, 48, 64, 32, precisions[which].flags};
         /* These two depend on what this build of oneDNN has to offer. */
         bool optional = strstr(variants[i]->name, "second") || strstr(variants[i]->name, "packed");
         if (variants[i]->supports(variants[i], &product, threads) && !optional)
@@ -74,6 +74,10 @@ Test(kernels, fp32_on_three_threads) {
 
 Test(kernels, bf16_on_two_threads) {
     verify_all(PRECISION_BF16, 2);
+}
+
+Test(kernels, int16_on_three_threads) {
+    verify_all(PRECISION_INT16, 3);
 }
 
 /* Samples, channels, height, width, channels out, and block. */
@@ -114,6 +118,10 @@ Test(kernels, layers_in_fp32_on_three_threads) {
 
 Test(kernels, layers_in_bf16_on_two_threads) {
     verify_layers(PRECISION_BF16, 2);
+}
+
+Test(kernels, layers_in_int16_on_two_threads) {
+    verify_layers(PRECISION_INT16, 2);
 }
 
 /* Winograd's with the filter shared, and its gradient in batches; then more than a block of each
@@ -161,19 +169,22 @@ Test(kernels, the_settings_of_our_own_kernels) {
     const update_rule adamw = {true, 0.9F, 0.99F, 0.1F, 0.01F, 1e-3F, .weight_decay = 0.1F};
     const image_geometry images[] = {{2, {32, 25, 22, 32}, {32, .block = 32}, 3, 3, 1, 1},
                                      {1, {35, 9, 8, 35}, {140, .block = 140}, 3, 3, 2, 1}};
-    for (int threads = 2; threads <= 6; threads += 4) {
-        autotune_type type = threads == 2 ? AUTOTUNE_BF16 : AUTOTUNE_F32;
+    const size_t tested[] = {PRECISION_BF16, PRECISION_INT16, PRECISION_FP32};
+    for (int threads = 2; threads <= 6; threads += 2) {
+        autotune_type type = precisions[tested[threads / 2 - 1]].type;
+        unsigned rounding = precisions[tested[threads / 2 - 1]].flags;
         engine on;
         EXPECT_OK(engine_open(&on, "cpu", threads));
-        verify_settings(&on, (kernel_problem){KERNEL_MATMUL, type, type, 21, 551, 1071,
-                                              WITH_B_TRANSPOSED | WITH_BIAS | WITH_RELU});
-        verify_settings(&on, (kernel_problem){KERNEL_MATMUL, type, type, 1301, 530, 531});
+        verify_settings(&on,
+                        (kernel_problem){KERNEL_MATMUL, type, type, 21, 551, 1071,
+                                         WITH_B_TRANSPOSED | WITH_BIAS | WITH_RELU | rounding});
+        verify_settings(&on, (kernel_problem){KERNEL_MATMUL, type, type, 1301, 530, 531, rounding});
         verify_settings(&on, (kernel_problem){KERNEL_MATMUL, type, AUTOTUNE_F32, 110, 140, 601,
-                                              WITH_A_TRANSPOSED | WITH_UPDATE, adamw});
+                                              WITH_A_TRANSPOSED | WITH_UPDATE | rounding, adamw});
         for (size_t i = 0; i < 3 * COUNT_OF(images); i++) {
             kernel_problem problem =
                 image_problem((kernel_op)(KERNEL_CONVOLUTION + i % 3), type, images[i / 3]);
-            problem.flags = problem.op == KERNEL_CONVOLUTION_FILTER ? WITH_UPDATE : 0;
+            problem.flags = rounding | (problem.op == KERNEL_CONVOLUTION_FILTER ? WITH_UPDATE : 0U);
             problem.rule = adamw;
             verify_settings(&on, problem);
         }

@@ -47,12 +47,14 @@ Test(quick_optimize, the_run_that_searched_and_the_rerun_train_alike) {
 
 static const backend *real_backend;
 
-static const char *offer_bf16(const engine *on, const char *name) {
-    return strcmp(name, "bf16") == 0 ? NULL : real_backend->refuses_precision(on, name);
+static const char *offer_all_of_a_cpu(const engine *on, const char *name) {
+    return strcmp(name, "bf16") == 0 || strcmp(name, "int16") == 0
+               ? NULL
+               : real_backend->refuses_precision(on, name);
 }
 
-/* bf16 on any CPU: where it is not native, our own kernels widen it. */
-Test(quick_optimize, the_check_passes_every_correct_configuration_bf16_included) {
+/* On any CPU: where a precision is not native, our portable kernels have it. */
+Test(quick_optimize, the_check_passes_every_correct_configuration_in_each_precision) {
     autotune_model *model = tangle_model();
     autotune_trainer *trainer = NULL;
     autotune_batch sample = tangle_batch(32, 0);
@@ -60,7 +62,7 @@ Test(quick_optimize, the_check_passes_every_correct_configuration_bf16_included)
     EXPECT_OK(trainer_create(model, NULL, 32, &(autotune_trainer_options){.threads = 1}, &trainer));
     real_backend = trainer->engine.backend;
     backend generous = *real_backend;
-    generous.refuses_precision = offer_bf16;
+    generous.refuses_precision = offer_all_of_a_cpu;
     trainer->engine.backend = &generous;
     tangle_read(trainer, HOME_WEIGHTS, &weights[0]);
     autotune_options options = {sizeof options, 600, .pin = "compile!=max-autotune"};
@@ -68,7 +70,7 @@ Test(quick_optimize, the_check_passes_every_correct_configuration_bf16_included)
     tangle_read(trainer, HOME_WEIGHTS, &weights[1]);
     cr_expect_arr_eq(&weights[0], &weights[1], sizeof *weights);
     json_t *trials = stored_trials(result_of(trainer));
-    cr_expect_eq(json_array_size(trials), (size_t)2 * 3 * 3);
+    cr_expect_eq(json_array_size(trials), (size_t)3 * 3 * 3);
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
         cr_expect(strstr("ok dropped winner", json_text_at(trial, "status")), "%s",

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "device/cpu.h"
 #include "kernels/cpu/onednn.h"
+#include "kernels/cpu/settings.h"
 #include "kernels/cpu/workspace.h"
 
 #include <omp.h>
@@ -15,6 +16,8 @@ static const kernel_variant *const variants[] = {
 #if defined(__x86_64__)
     &winograd_variant_avx512,
     &winograd_variant_avx2,
+    &int16_variant_avx512,
+    &int16_variant_avx2,
 #endif
     &onednn_reordered_convolution_variant,
     &onednn_convolution_variant,
@@ -29,6 +32,7 @@ static const kernel_variant *const variants[] = {
     &variant_avx2,
 #endif
     &winograd_variant_portable,
+    &int16_variant_portable,
     &variant_portable,
     NULL,
 };
@@ -44,30 +48,43 @@ bool vector_variant_supports(const kernel_variant *self, const kernel_problem *p
            problem->out_type != AUTOTUNE_F16;
 }
 
-bool vector_variant_is_outdone(const kernel_variant *self, const kernel_problem *problem) {
+static bool gathers_channels(const kernel_problem *problem) {
     const image_geometry *g = &problem->image;
+    return problem_is_convolution(problem) &&
+           (g->x.block != g->x.channels || g->y.block != g->y.channels);
+}
+
+bool vector_variant_is_outdone(const kernel_variant *self, const kernel_problem *problem) {
     bool has_widest =
         cpu_features() & CPU_AVX512 && (problem->type == AUTOTUNE_F32 || cpu_features() & CPU_BF16);
     unsigned widest = has_widest ? CPU_AVX512 : cpu_features() & CPU_AVX2;
-    return ((const vector_needs *)self->data)->features != widest ||
-           (problem_is_convolution(problem) &&
-            (g->x.block != g->x.channels || g->y.block != g->y.channels));
+    return ((const vector_needs *)self->data)->features != widest || gathers_channels(problem);
+}
+
+bool int16_supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
+    bool is_widest = ((const vector_needs *)self->data)->features & CPU_AVX512;
+    return problem->flags & WITH_INT16 && (!is_widest || cpu_features() & CPU_VNNI) &&
+           vector_variant_supports(self, problem, threads);
+}
+
+/* Scaling its operands must be spread over enough multiplications. */
+bool int16_is_poor_at(const kernel_problem *problem) {
+    product_shape of = product_shape_of(problem);
+    return size_min(size_min(of.rows, of.columns), of.depth) < 32 || gathers_channels(problem);
 }
 
 bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads) {
     const image_geometry *g = &problem->image;
     unsigned unit = ((const vector_needs *)self->data)->channel_unit;
     return problem_is_convolution(problem) && g->window_height == 3 && g->window_width == 3 &&
-           g->stride == 1 && g->x.block == g->x.channels && g->y.block == g->y.channels &&
-           g->x.channels % unit == 0 && g->y.channels % unit == 0 &&
-           vector_variant_supports(self, problem, threads);
+           g->stride == 1 && !gathers_channels(problem) && g->x.channels % unit == 0 &&
+           g->y.channels % unit == 0 && vector_variant_supports(self, problem, threads);
 }
 
 /* Its products are fp32, so in bf16 it wins only where enough cells share a transformed filter. */
 bool winograd_is_poor_at(const kernel_problem *problem) {
-    const image_geometry *g = &problem->image;
-    size_t cells = g->samples * divide_up(g->y.height, 4) * divide_up(g->y.width, 4);
-    return problem->type == AUTOTUNE_BF16 && (cpu_features() & CPU_AMX || cells < 32);
+    return problem->type == AUTOTUNE_BF16 &&
+           (cpu_features() & CPU_AMX || winograd_cells(&problem->image) < 32);
 }
 
 static bool has_many_channels_last(const image_geometry *g) {
@@ -94,6 +111,10 @@ static const char *refuses_precision(const engine *self, const char *name) {
         return NULL;
     if (strcmp(name, "bf16") == 0)
         return cpu_features() & CPU_BF16 ? NULL : "this CPU has no bf16 instructions";
+    if (strcmp(name, "int16") == 0)
+        return cpu_features() & (cpu_features() & CPU_AVX512 ? CPU_VNNI : CPU_AVX2)
+                   ? NULL
+                   : "this CPU multiplies integers no faster than fp32";
     return "it needs a GPU's tensor cores";
 }
 

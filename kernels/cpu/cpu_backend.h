@@ -13,6 +13,9 @@ extern const kernel_variant onednn_variant, onednn_second_variant, onednn_packed
 /* Our own kernels for every op: one source, built for each instruction set. */
 extern const kernel_variant variant_avx512, variant_avx2, variant_portable;
 
+/* Their products and convolutions, on inputs that are rounded to 16-bit integers. */
+extern const kernel_variant int16_variant_avx512, int16_variant_avx2, int16_variant_portable;
+
 extern const kernel_variant winograd_variant_avx512, winograd_variant_avx2,
     winograd_variant_portable;
 
@@ -30,12 +33,14 @@ typedef struct vector_needs {
 /* Built for the plainest processor, since they decide whether the others may run. */
 bool vector_variant_supports(const kernel_variant *self, const kernel_problem *problem,
                              int threads);
+bool int16_supports(const kernel_variant *self, const kernel_problem *problem, int threads);
 bool winograd_supports(const kernel_variant *self, const kernel_problem *problem, int threads);
 
 /* By the same kernel on wider vectors; or by oneDNN, if it would gather each channel alone. */
 bool vector_variant_is_outdone(const kernel_variant *self, const kernel_problem *problem);
 
 /* Where the default passes over a variant; bench/profile.c shows whether it should. */
+bool int16_is_poor_at(const kernel_problem *problem);
 bool winograd_is_poor_at(const kernel_problem *problem);
 bool onednn_is_poor_at(const kernel_problem *problem);
 

@@ -20,16 +20,6 @@ const kernel_setting winograd_settings[] = {{"cells12", WINOGRAD_CELLS, 12},
                                             {"no-prefetch", WINOGRAD_IS_BLIND, true},
                                             {NULL}};
 
-product_shape product_shape_of(const kernel_problem *problem) {
-    const image_geometry *g = &problem->image;
-    if (problem->op == KERNEL_CONVOLUTION_FILTER)
-        return (product_shape){problem->columns, problem->depth, problem->rows};
-    if (problem->op == KERNEL_CONVOLUTION_DATA)
-        return (product_shape){g->samples * image_pixels(&g->x), g->x.channels,
-                               problem->depth / g->x.channels * problem->columns};
-    return (product_shape){problem->rows, problem->columns, problem->depth};
-}
-
 static bool changes_blocks(size_t size, size_t block, size_t usual) {
     return size > size_min(block, usual);
 }
@@ -52,11 +42,15 @@ bool product_is_moved_by(const kernel_setting *setting, const kernel_problem *pr
     return threads > 1 && (setting->value == SPLIT_ROWS) != (of.rows >= of.columns);
 }
 
+size_t winograd_cells(const image_geometry *of) {
+    return of->samples * divide_up(of->y.height, 4) * divide_up(of->y.width, 4);
+}
+
 bool winograd_is_moved_by(const kernel_setting *setting, const kernel_problem *problem,
                           int threads) {
     (void)threads;
     const image_geometry *g = &problem->image;
-    size_t cells = g->samples * divide_up(g->y.height, 4) * divide_up(g->y.width, 4);
+    size_t cells = winograd_cells(g);
     size_t outs = problem->op == KERNEL_CONVOLUTION ? g->y.channels : g->x.channels;
     bool is_of_filter = problem->op == KERNEL_CONVOLUTION_FILTER;
     if (setting->constant == WINOGRAD_CELLS)

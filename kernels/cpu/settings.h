@@ -21,12 +21,7 @@ bool product_is_moved_by(const kernel_setting *setting, const kernel_problem *pr
 bool winograd_is_moved_by(const kernel_setting *setting, const kernel_problem *problem,
                           int threads);
 
-/* Of the product that a matrix product or a convolution is; for a gradient of data, with all of
- * its strides' phases together. */
-typedef struct product_shape {
-    size_t rows, columns, depth;
-} product_shape;
-
-product_shape product_shape_of(const kernel_problem *problem);
+/* Of 4x4 outputs, in all the images. */
+size_t winograd_cells(const image_geometry *of);
 
 #endif

@@ -90,6 +90,8 @@ static const char *refuses_precision(const engine *self, const char *name) {
     int capability = ((const cuda_context *)self->device.context)->capability;
     const char *override = text_from_environment("NVIDIA_TF32_OVERRIDE");
     bool tf32 = strcmp(name, "tf32") == 0;
+    if (precision_named(name) >= precisions + GPU_PRECISIONS)
+        return "it is for CPUs";
     if (capability < 80 && (tf32 || strcmp(name, "bf16") == 0))
         return "it needs compute capability 8.0";
     return tf32 && override && strcmp(override, "0") == 0 ? "NVIDIA_TF32_OVERRIDE is 0" : NULL;

@@ -53,6 +53,7 @@ Test(double_faults, precisions_that_the_gpu_lacks_are_left_out_with_a_reason) {
     EXPECT_OK(engine_open(&on, "cuda", 0));
     EXPECT_CONTAINS(on.backend->refuses_precision(&on, "bf16"), "8.0");
     cr_expect_null(on.backend->refuses_precision(&on, "fp16"));
+    EXPECT_CONTAINS(on.backend->refuses_precision(&on, "int16"), "for CPUs");
     engine_close(&on);
     plant("");
     setenv("NVIDIA_TF32_OVERRIDE", "0", 1);

@@ -50,7 +50,7 @@ static void sweep(size_t rows, size_t columns, size_t depth,
                   autotune_status (*visit)(void *on, const kernel_problem *problem)) {
     engine on;
     EXPECT_OK(engine_open(&on, "cuda", 0));
-    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
+    for (const precision *each = precisions; each < precisions + GPU_PRECISIONS; each++)
         if (!on.backend->refuses_precision(&on, each->name))
             EXPECT_OK(survey_problems(
                 &(survey){each, on.backend->optional_flags, rows, columns, depth, visit, &on}));
@@ -105,7 +105,8 @@ static void tour_layers(autotune_status (*offer)(const layer_survey *), layer_su
     size.visit = verify_in_turn;
     size.context = &round;
     size.optional_flags = round.on.backend->optional_flags;
-    for (size.precision = precisions; size.precision < precisions + PRECISIONS; size.precision++)
+    for (size.precision = precisions; size.precision < precisions + GPU_PRECISIONS;
+         size.precision++)
         if ((size.precision == usual || wants_every_kernel()) &&
             !round.on.backend->refuses_precision(&round.on, size.precision->name))
             EXPECT_OK(offer(&size));

@@ -64,7 +64,7 @@ Test(gpu_search, every_precision_mode_and_form_passes_the_check_and_is_profiled)
 
 Test(gpu_search, max_autotune_measures_each_products_algorithms_inside_the_step) {
     json_t *result = search_and_rerun("compile=max-autotune,optimizer=fused");
-    for (size_t i = 0; i < PRECISIONS; i++)
+    for (size_t i = 0; i < GPU_PRECISIONS; i++)
         cr_expect(trial_with(stored_trials(result), "precision", precisions[i].name));
     json_t *trials = stored_trials(result);
     size_t timed = 0;

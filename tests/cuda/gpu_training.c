@@ -16,7 +16,7 @@ static const autotune_optimizer adamw = {sizeof adamw, .learning_rate = 0.02, .w
                                          .clip_norm = 0.2};
 
 /* A few dozen roundings of each precision. */
-static const double limits[PRECISIONS] = {1e-5, 0.004, 0.03, 0.004};
+static const double limits[GPU_PRECISIONS] = {1e-5, 0.004, 0.03, 0.004};
 
 typedef struct history {
     double losses[STEPS + 1]; /* the last is an evaluation's */
@@ -88,7 +88,7 @@ static void expect_to_follow_the_cpu(autotune_model *(*model)(void),
 }
 
 Test(gpu_training, an_mlp_follows_the_cpu) {
-    for (size_t which = 0; which < PRECISIONS; which++)
+    for (size_t which = 0; which < GPU_PRECISIONS; which++)
         expect_to_follow_the_cpu(small_mlp, &adamw, which);
 }
 
@@ -132,7 +132,7 @@ Test(gpu_training, a_gpt_that_chunks_its_loss_and_recomputes_follows_the_cpu) {
 }
 
 Test(gpu_training, a_gpt_follows_the_cpu) {
-    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
+    for (const precision *each = precisions; each < precisions + GPU_PRECISIONS; each++)
         for (int mode = 0; mode < 4 && is_offered(each); mode++)
             expect_a_gpt_to_follow_the_cpu((recipe){each, (compile_mode)mode, FORM_FUSED});
 }

@@ -61,7 +61,7 @@ static void compile_all(int capability, size_t variants, size_t rows, size_t col
     workshop *shop = keep_memory(calloc(1, sizeof *shop));
     shop->capability = capability;
     shop->variants = variants;
-    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
+    for (const precision *each = precisions; each < precisions + GPU_PRECISIONS; each++)
         if (capability >= 80 || each->type != AUTOTUNE_BF16)
             EXPECT_OK(survey_problems(
                 &(survey){each, OPTIONAL_FLAGS, rows, columns, 64, compile_variants, shop}));
@@ -114,7 +114,8 @@ static void compile_layers(autotune_status (*offer)(const layer_survey *), layer
     size.visit = compile_in_turn;
     size.context = &turn;
     size.optional_flags = OPTIONAL_FLAGS;
-    for (size.precision = precisions; size.precision < precisions + PRECISIONS; size.precision++)
+    for (size.precision = precisions; size.precision < precisions + GPU_PRECISIONS;
+         size.precision++)
         if (size.precision == usual ||
             (wants_every_kernel() && !(size.precision->flags & WITH_TF32)))
             EXPECT_OK(offer(&size));

@@ -88,9 +88,9 @@ static void multiply_all(tile_product t, size_t rows, size_t columns, size_t pan
             one.c += i * t.c_pitch + j;
             one.a += i * t.row_pitch;
             one.b += j * panel_depth;
-            if (MULTIPLIES_PAIRS && t.paired)
+            if (MULTIPLIES_PAIRS && t.form == TWO_BF16)
                 multiply_tile(rows - i, (tile_product){one.c, t.c_pitch, false, one.a, t.row_pitch,
-                                                       1, one.b, t.depth, true});
+                                                       1, one.b, t.depth, TWO_BF16});
             else if (t.depth_pitch == 1)
                 multiply_tile(rows - i, (tile_product){one.c, t.c_pitch, t.adds, one.a, t.row_pitch,
                                                        1, one.b, t.depth});
@@ -109,7 +109,7 @@ static size_t keys_seen(const head *h, size_t query) {
 static void score(const head *h, float *to, matrix from, span queries, const float *across) {
     NAMED(pack_rows)(&from, h->paired, h->rows, h->pitch, queries, (span){0, h->size});
     multiply_all((tile_product){to, h->wide_pitch, false, h->rows, h->pitch, 1, across,
-                                steps_of_score(h), h->paired},
+                                steps_of_score(h), h->paired ? TWO_BF16 : ONE_FP32},
                  length(queries), keys_seen(h, queries.end - 1), steps_of_score(h));
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/claims.h"
 #include "kernels/cpu/settings.h"
+#include "kernels/cpu/vector/quantize.h"
 #include "kernels/cpu/vector/update.h"
 
 enum { BLOCK_SUMS = 22 * STRIP_GROUP * 256 /* that wait between passes over the depth */ };
@@ -17,7 +18,8 @@ typedef struct blocking {
     size_t panel_pitch;
     size_t b_at, sums_at, room; /* in floats, in a thread's part of the workspace, after a */
     int parts;
-    bool paired, looks_ahead;
+    packing form;
+    bool looks_ahead;
 } blocking;
 
 typedef struct task {
@@ -40,23 +42,30 @@ typedef struct worker {
     block share, packed; /* that it is working on; the block whose b it holds */
     float *a, *b, *sums, *partial;
     lookahead ahead;
+    scales *scales;
 } worker;
 
 int NAMED(product_parts)(const kernel *self) {
     return parts_for(self, (size_t)(problem_flops(&self->problem) / 32));
 }
 
+static packing packing_of(const kernel *self) {
+    if (self->variant->rounding > 0)
+        return TWO_INT16;
+    return MULTIPLIES_PAIRS && self->problem.type == AUTOTUNE_BF16 ? TWO_BF16 : ONE_FP32;
+}
+
 static blocking blocking_of(const kernel *self) {
     size_t steps = kernel_constant(self, PRODUCT_STEPS, USUAL_STEPS_OF_BLOCK);
     blocking by = {.columns = kernel_constant(self, PRODUCT_COLUMNS, USUAL_COLUMNS_OF_BLOCK),
-                   .panel_pitch = (steps + 1) * TILE_COLUMNS,
                    .b_at = steps * STRIP_GROUP + (size_t)TILE_ROWS * FETCH_PITCH,
                    .parts = NAMED(product_parts)(self),
-                   .paired = MULTIPLIES_PAIRS && self->problem.type == AUTOTUNE_BF16,
+                   .form = packing_of(self),
                    .looks_ahead = !self->constants[PRODUCT_IS_BLIND]};
     by.rows = round_up(BLOCK_SUMS / by.columns, STRIP_GROUP);
-    by.depth = steps << by.paired;
-    by.sums_at = by.b_at + by.columns / TILE_COLUMNS * by.panel_pitch;
+    by.depth = by.form == TWO_BF16 ? 2 * steps : steps;
+    by.panel_pitch = ((by.form == TWO_INT16 ? steps / 2 : steps) + 1) * TILE_COLUMNS;
+    by.sums_at = by.b_at + by.columns * (steps + 2);
     by.room = by.sums_at + by.rows * by.columns;
     return by;
 }
@@ -136,9 +145,10 @@ static void expect_results(const task *t, lookahead *ahead, span rows, span colu
 /* Multiplying */
 
 /* Returns where the next strip's sums go. */
-INLINE float *multiply_strip(bool transposed, bool paired, worker *w, const float *a, block strip,
+INLINE float *multiply_strip(bool transposed, packing form, worker *w, size_t row, block strip,
                              float *sums) {
     const task *t = w->task;
+    size_t steps = divide_up(length(strip.depth), form == ONE_FP32 ? 1 : 2);
     bool is_first = strip.depth.begin == w->share.depth.begin;
     bool is_last = strip.depth.end == w->share.depth.end;
     const float *b = w->b;
@@ -148,9 +158,10 @@ INLINE float *multiply_strip(bool transposed, bool paired, worker *w, const floa
         for (size_t line = 0; !(is_first && is_last) && line < TILE_SIZE; line += LINE)
             __builtin_prefetch(sums + line, 1);
         multiply_tile(length(strip.rows),
-                      (tile_product){sums, TILE_COLUMNS, !is_first, a, transposed ? 1 : FETCH_PITCH,
-                                     transposed ? STRIP_GROUP : 1, b,
-                                     (length(strip.depth) + paired) >> paired, paired, &w->ahead});
+                      (tile_product){sums, TILE_COLUMNS, !is_first, w->a + row,
+                                     transposed ? 1 : FETCH_PITCH, transposed ? STRIP_GROUP : 1, b,
+                                     steps, form, &w->ahead, w->scales->row_units + row,
+                                     w->scales->column_units + (j - strip.columns.begin)});
         if (is_last && !w->partial)
             finish_tile(t, sums, strip.rows, up_to(j, TILE_COLUMNS, strip.columns.end));
         b += t->by.panel_pitch;
@@ -159,17 +170,36 @@ INLINE float *multiply_strip(bool transposed, bool paired, worker *w, const floa
     return sums;
 }
 
-INLINE void multiply_block(bool transposed, bool paired, worker *w, block part, block next) {
+static void pack_a(worker *w, span rows, span depth) {
+    const matrix *a = &w->task->of.a;
+    packing form = w->task->by.form;
+    panels group = {w->a, STRIP_GROUP, 0, form == TWO_BF16};
+    if (a->transposed)
+        NAMED(pack_straight)(a, group, depth, rows);
+    else
+        NAMED(pack_rows)(a, form == TWO_BF16, w->a, FETCH_PITCH, rows, depth);
+    if (form == TWO_INT16)
+        (a->transposed ? NAMED(quantize_group) : NAMED(quantize_rows))(w->a, length(rows),
+                                                                       length(depth), w->scales);
+}
+
+static void pack_b(worker *w, block part) {
+    const blocking *by = &w->task->by;
+    panels b = {w->b, TILE_COLUMNS, by->panel_pitch * (by->form == TWO_INT16 ? 2 : 1),
+                by->form == TWO_BF16};
+    NAMED(pack_panels)(&w->task->of.b, b, part.depth, part.columns);
+    if (by->form == TWO_INT16)
+        NAMED(quantize_b)(b, length(part.depth), length(part.columns), w->scales);
+}
+
+INLINE void multiply_block(bool transposed, packing form, worker *w, block part, block next) {
     const task *t = w->task;
     size_t group = transposed ? STRIP_GROUP : TILE_ROWS;
     bool finishes = part.depth.end == w->share.depth.end && !w->partial;
     float *sums = w->sums;
     for (size_t top = part.rows.begin; top < part.rows.end; top += group) {
         span rows = up_to(top, group, part.rows.end);
-        if (transposed)
-            NAMED(pack_straight)
-        (&t->of.a, (panels){w->a, STRIP_GROUP, 0, paired}, part.depth, rows);
-        else NAMED(pack_rows)(&t->of.a, paired, w->a, FETCH_PITCH, rows, part.depth);
+        pack_a(w, rows, part.depth);
         block coming = following(part, next, rows.end, group);
         if (t->by.looks_ahead)
             lookahead_put(&w->ahead, NEXT_A, locate(&t->of.a, coming.rows, coming.depth));
@@ -178,23 +208,27 @@ INLINE void multiply_block(bool transposed, bool paired, worker *w, block part, 
             coming = following(part, next, strip.rows.end, TILE_ROWS);
             if (t->by.looks_ahead && coming.depth.end == w->share.depth.end && !w->partial)
                 expect_results(t, &w->ahead, coming.rows, coming.columns);
-            sums = multiply_strip(transposed, paired, w, w->a + (i - top), strip, sums);
+            sums = multiply_strip(transposed, form, w, i - top, strip, sums);
             if (finishes)
                 update_rows(t, strip.rows, part.columns);
         }
     }
 }
 
-static void run_block(worker *w, block part, block next) {
-    bool paired = MULTIPLIES_PAIRS && w->task->by.paired;
-    if (w->task->of.a.transposed && paired)
-        multiply_block(true, true, w, part, next);
-    else if (w->task->of.a.transposed)
-        multiply_block(true, false, w, part, next);
-    else if (paired)
-        multiply_block(false, true, w, part, next);
+INLINE void multiply_as(packing form, worker *w, block part, block next) {
+    if (w->task->of.a.transposed)
+        multiply_block(true, form, w, part, next);
     else
-        multiply_block(false, false, w, part, next);
+        multiply_block(false, form, w, part, next);
+}
+
+static void run_block(worker *w, block part, block next) {
+    if (w->task->by.form == TWO_INT16)
+        multiply_as(TWO_INT16, w, part, next);
+    else if (MULTIPLIES_PAIRS && w->task->by.form == TWO_BF16)
+        multiply_as(TWO_BF16, w, part, next);
+    else
+        multiply_as(ONE_FP32, w, part, next);
 }
 
 static size_t passes_of(const worker *w) {
@@ -213,7 +247,7 @@ static block block_at(const worker *w, size_t number) {
     return (block){
         span_within(w->share.rows, STRIP_GROUP, (int)(number / passes % down), (int)down),
         span_within(w->share.columns, TILE_COLUMNS, (int)(number / passes / down), (int)across),
-        span_within(w->share.depth, (size_t)LINE << by->paired, (int)(number % passes),
+        span_within(w->share.depth, by->form == TWO_BF16 ? 2 * LINE : LINE, (int)(number % passes),
                     (int)passes)};
 }
 
@@ -231,9 +265,8 @@ static bool run_unit(worker *w, size_t unit) {
         return false;
     for (size_t pass = 1; pass <= passes; pass++) {
         block next = block_at(w, unit * passes + pass);
-        panels b = {w->b, TILE_COLUMNS, t->by.panel_pitch, t->by.paired};
         if (!share_b(part, w->packed))
-            NAMED(pack_panels)(&t->of.b, b, part.depth, part.columns);
+            pack_b(w, part);
         w->packed = part;
         if (t->by.looks_ahead && !share_b(part, next))
             lookahead_put(&w->ahead, NEXT_B, locate(&t->of.b, next.depth, next.columns));
@@ -246,7 +279,8 @@ static bool run_unit(worker *w, size_t unit) {
 static double share_part(const job *at) {
     const task *t = at->context;
     float *room = (float *)workspace_of(at->kernel) + (size_t)at->part * t->by.room;
-    worker w = {t, .a = room, room + t->by.b_at, room + t->by.sums_at};
+    scales units;
+    worker w = {t, .a = room, room + t->by.b_at, room + t->by.sums_at, .scales = &units};
     for (int turn = 0; claims_owner(at, turn) >= 0; turn++) {
         int owner = claims_owner(at, turn);
         w.share =

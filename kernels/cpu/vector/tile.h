@@ -13,6 +13,9 @@ enum {
     LINE = 16 /* floats in a cache line: as padding, it keeps rows out of each other's cache sets */
 };
 
+/* What a float's room in a packed operand holds: one step of the depth, or two. */
+typedef enum packing { ONE_FP32, TWO_BF16, TWO_INT16 } packing;
+
 /* c (+)= a * b, where b is a panel: TILE_COLUMNS floats for each step of the depth. */
 typedef struct tile_product {
     float *c;
@@ -22,24 +25,39 @@ typedef struct tile_product {
     size_t row_pitch, depth_pitch;
     const float *b;
     size_t depth;
-    bool paired;      /* each float of a and b holds two steps of the depth, as bf16 */
-    lookahead *ahead; /* or NULL */
+    packing form;
+    lookahead *ahead;                      /* or NULL */
+    const float *row_units, *column_units; /* that integers count in */
 } tile_product;
+
+typedef int32_t integers __attribute__((vector_size(sizeof(floats))));
 
 #if defined(__AVX512F__)
 enum { MULTIPLIES_PAIRS = true };
-
-INLINE floats multiply_add(bool paired, floats sum, floats a, floats b) {
-    return paired ? (floats)_mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b) : sum + a * b;
-}
 #else
 enum { MULTIPLIES_PAIRS = false };
-
-INLINE floats multiply_add(bool paired, floats sum, floats a, floats b) {
-    (void)paired;
-    return sum + a * b;
-}
 #endif
+
+INLINE floats multiply_add(packing form, floats sum, floats a, floats b) {
+    if (form == ONE_FP32)
+        return sum + a * b;
+#if defined(__AVX512F__)
+    if (form == TWO_BF16)
+        return (floats)_mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+    return (floats)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+    /* From intrinsics, the compiler reorders the additions and runs out of registers. */
+    __m256i products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(sum), "=&x"(products)
+            : "x"(a), "x"(b));
+    return sum;
+#else
+    integers lows = ((integers)((words)a << 16) >> 16) * ((integers)((words)b << 16) >> 16);
+    integers highs = ((integers)a >> 16) * ((integers)b >> 16);
+    return (floats)((words)sum + (words)lows + (words)highs);
+#endif
+}
 
 INLINE void multiply_step(size_t height, const tile_product *t, floats (*sums)[2], size_t k) {
     floats left = load_floats(t->b + k * TILE_COLUMNS);
@@ -47,8 +65,8 @@ INLINE void multiply_step(size_t height, const tile_product *t, floats (*sums)[2
 #pragma GCC unroll 12
     for (size_t i = 0; i < height; i++) {
         floats value = splat_bits(t->a + i * t->row_pitch + k * t->depth_pitch);
-        sums[i][0] = multiply_add(t->paired, sums[i][0], value, left);
-        sums[i][1] = multiply_add(t->paired, sums[i][1], value, right);
+        sums[i][0] = multiply_add(t->form, sums[i][0], value, left);
+        sums[i][1] = multiply_add(t->form, sums[i][1], value, right);
     }
 }
 
@@ -68,7 +86,11 @@ INLINE void multiply_rows(size_t height, tile_product t) {
 #pragma GCC unroll 24
     for (size_t i = 0; i < 2 * height; i++) {
         float *to = t.c + i / 2 * t.c_pitch + i % 2 * LANES;
-        store_floats(to, t.adds ? sums[i / 2][i % 2] + load_floats(to) : sums[i / 2][i % 2]);
+        floats sum = sums[i / 2][i % 2];
+        if (t.form == TWO_INT16)
+            sum = __builtin_convertvector((integers)sum, floats) *
+                  load_floats(t.column_units + i % 2 * LANES) * t.row_units[i / 2];
+        store_floats(to, t.adds ? sum + load_floats(to) : sum);
     }
 }
 

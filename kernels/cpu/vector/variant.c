@@ -88,6 +88,13 @@ const kernel_variant NAMED(variant) = {TEXT(ISA),
                                        product_is_moved_by,
                                        .updates = true};
 
+const kernel_variant NAMED(int16_variant) = {"int16-" TEXT(ISA), int16_supports,
+                                             open_kernel,        run_kernel,
+                                             close_kernel,       &needs,
+                                             int16_is_poor_at,   vector_variant_is_outdone,
+                                             product_settings,   product_is_moved_by,
+                                             .updates = true,    .rounding = 0x1p-10};
+
 const kernel_variant NAMED(winograd_variant) = {"winograd-" TEXT(ISA), winograd_supports,
                                                 open_winograd,         run_winograd,
                                                 close_kernel,          &needs,

@@ -185,7 +185,7 @@ static void convolve(const plan *w, float *sums, const float *inputs, const floa
                 length(cells) - i,
                 (tile_product){sums + point * SUMS_PITCH + i * TILE_COLUMNS, TILE_COLUMNS, false,
                                inputs + point * w->input_pitch + i * (depth + LINE), depth + LINE,
-                               1, filter + point * w->filter_pitch, depth, false, &ahead});
+                               1, filter + point * w->filter_pitch, depth, ONE_FP32, &ahead});
     }
     for (size_t i = 0; i < length(cells); i++)
         if (w->out.type == AUTOTUNE_F32)
@@ -276,7 +276,7 @@ static void add_to_filter(const plan *w, float *sums, size_t group, size_t panel
                           (tile_product){sums + point * SUMS_PITCH + i * TILE_COLUMNS, TILE_COLUMNS,
                                          false, gradients + point * w->filter_pitch + i, 1,
                                          STRIP_GROUP, inputs + point * w->input_pitch,
-                                         length(w->batch), false, &ahead});
+                                         length(w->batch), ONE_FP32, &ahead});
     }
     for (size_t i = 0; i < 2 * length(rows); i++) {
         _Alignas(64) float taps[WINDOW * WINDOW * LANES];

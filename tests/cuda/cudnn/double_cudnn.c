@@ -178,7 +178,8 @@ Test(double_cudnn, attention_falls_back_to_products_where_cudnn_has_no_engine) {
 /* The first filter of ResNet-50 at batch 512, which a thread may sum from end to end. */
 Test(double_cudnn, a_right_sum_of_millions_of_terms_is_within_the_limit) {
     const size_t terms = (size_t)512 * 112 * 112;
-    kernel subject = {convolution(KERNEL_CONVOLUTION_FILTER, AUTOTUNE_F32, 1), .engine = &gpu};
+    kernel subject = {convolution(KERNEL_CONVOLUTION_FILTER, AUTOTUNE_F32, 1),
+                      gpu.backend->variants[0], &gpu};
     random_stream random = {0};
     double error = 0;
     double norm = 0;

@@ -61,7 +61,7 @@ enum { CONVOLUTIONS = 18 }; /* in a survey */
 
 Test(gpu_cudnn, every_engine_for_convolutions_and_batch_norms) {
     setenv("AUTOTUNE_NONDETERMINISTIC", "1", 1);
-    for (const precision *each = precisions; each < precisions + PRECISIONS; each++) {
+    for (const precision *each = precisions; each < precisions + GPU_PRECISIONS; each++) {
         if (!is_offered(each))
             continue;
         cr_expect_gt(sweep_over(survey_images, (layer_survey){each, 3, 16, 7, 6, 8, 0}),
@@ -79,7 +79,7 @@ Test(gpu_cudnn, small_images_of_one_channel_or_one_pixel) {
 Test(gpu_cudnn, fused_attention_in_16_bits_alone) {
     if (!is_offered(&precisions[PRECISION_BF16]))
         cr_skip_test("this GPU is too old for it");
-    for (const precision *each = precisions; each < precisions + PRECISIONS; each++)
+    for (const precision *each = precisions; each < precisions + GPU_PRECISIONS; each++)
         cr_expect_eq(sweep_over(survey_sequences, (layer_survey){each, 3, 64, 37, 5}),
                      each->type == AUTOTUNE_F32 ? 0 : 4, "%s", each->name);
 }

@@ -130,7 +130,7 @@ static void plan_model(tally *self, const char *name, size_t batch) {
     EXPECT_OK(builtin_find(name, &builtin));
     autotune_model *model = builtin_build(builtin);
     EXPECT_OK(graph_seal(model, &sealed));
-    for (int i = 0; i < 4 * PRECISIONS; i++) {
+    for (int i = 0; i < 4 * GPU_PRECISIONS; i++) {
         /* Not max-autotune, whose batch norms keep masks and so are never cuDNN's. */
         recipe how = {&precisions[i / 4], i % 2 ? COMPILE_EAGER : COMPILE_REDUCE_OVERHEAD,
                       FORM_FUSED,         i / 2 % 2 ? LAYOUT_NHWC : LAYOUT_NCHW,
@@ -198,7 +198,7 @@ static autotune_status plan_full_attention(void *context, const kernel_problem *
 
 Test(real_cudnn, plans_odd_sizes_biases_and_attention_without_a_mask) {
     tally counts = {keep_json(json_object())};
-    for (unsigned i = 0; i < 2 * PRECISIONS; i++)
+    for (unsigned i = 0; i < 2 * GPU_PRECISIONS; i++)
         EXPECT_OK(survey_images(
             &(layer_survey){&precisions[i / 2], 2, 3, 3, 9, 5, i % 2, plan_convolution, &counts}));
     EXPECT_OK(survey_sequences(&(layer_survey){&precisions[PRECISION_BF16], 2, 32, 9, 5,
