@@ -329,7 +329,6 @@ Test(parts, inspect_says_what_each_gave_over_every_switch_on) {
     const json_t *gain = json_object_get(entry, "over_switches");
     double best_ms = json_number_at(entry, "best_ms");
     const json_t *largest = json_array_get(json_object_get(gain, "choices"), 0);
-    cr_expect(json_is_true(json_object_get(gain, "all_on")));
     cr_expect_float_eq(json_number_at(gain, "speedup"), (5 + 48) / best_ms, 1e-3);
     cr_expect_eq(json_array_size(json_object_get(gain, "choices")), PARTS);
     cr_expect_str_eq(json_text_at(largest, "to"), "own:deep:by-rows");
@@ -339,6 +338,34 @@ Test(parts, inspect_says_what_each_gave_over_every_switch_on) {
     const json_t *of_switch = json_array_get(json_object_get(entry, "contributions"), 0);
     cr_expect_float_eq(json_number_at(of_switch, "speedup"), 108.0 / 53, 0.03);
     EXPECT_CONTAINS(run("bin/autotune-db inspect 1", 0).out, "x over every switch on: a=1");
+    cr_expect_null(strstr(run("bin/autotune-db trials 1", 0).out, "LAUNCHES"));
+}
+
+static int apply_with_math(void *user, const autotune_config *config) {
+    rig.rest_ms = strcmp(autotune_config_get(config, "math"), "quick") == 0 ? 5 : 17;
+    return apply(user, config);
+}
+
+/* The budget leaves no time to explore, once the winner is proven. */
+Test(parts, inspect_names_a_switch_that_gained_with_another_value_than_its_last) {
+    toy *t = start(128);
+    autotune_space_add(t->space, "math", "plain,quick,missing");
+    autotune_space_require(t->space, "math != 'missing'");
+    autotune_space_add(t->space, "idle", "u,v,w,x,y,z");
+    t->work.apply = apply_with_math;
+    t->options.budget_seconds = 5.5;
+    json_t *result = toy_search(t);
+    cr_assert_eq(rig.rest_ms, 5);
+    cr_expect_leq(json_number_at(result, "search_s"), t->options.budget_seconds);
+    json_t *entry = run_json("bin/autotune-db inspect 1 --json");
+    const json_t *gain = json_object_get(entry, "over_switches");
+    const json_t *choices = json_object_get(gain, "choices");
+    const json_t *last = json_array_get(choices, json_array_size(choices) - 1);
+    cr_expect_str_eq(json_text_at(json_object_get(gain, "switches"), "math"), "plain");
+    cr_expect_float_eq(json_number_at(gain, "speedup"), 65 / json_number_at(entry, "best_ms"),
+                       1e-3);
+    cr_expect(json_text_is(last, "knob", "math") && json_text_is(last, "to", "quick"));
+    cr_expect_float_eq(json_number_at(last, "speedup"), 65.0 / 53, 1e-3);
 }
 
 static const char *note(void *user) {

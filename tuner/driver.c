@@ -31,8 +31,11 @@ autotune_status driver_open_proposals(const driver *self, plan *planned) {
         space_set_parts_aside(asked->space);
     planned->source = (proposals){asked->space, request_batch_size(asked),
                                   asked->work.compile_seconds ? compile_seconds : NULL, asked};
-    return proposals_open(&planned->source, asked->strategy, asked->settings.seed,
-                          asked->baseline_point);
+    TRY(proposals_open(&planned->source, asked->strategy, asked->settings.seed,
+                       asked->baseline_point));
+    return asked->work.time_parts && space_count_parts(asked->space)
+               ? proposals_name_all_on(&planned->source, &planned->book)
+               : AUTOTUNE_OK;
 }
 
 double driver_timeout_seconds(const request *asked, double step_seconds) {

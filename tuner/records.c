@@ -38,10 +38,14 @@ static json_t *samples_of(const ledger *book, size_t index) {
     return samples;
 }
 
-static json_t *profile_of(const trial *of) {
-    if (!of->parts)
+static json_t *profile_of(const ledger *book, size_t index) {
+    const trial *of = &book->trials[index];
+    json_t *all_on = index == BASELINE ? book->all_on : NULL;
+    if (!of->parts && !all_on)
         return of->profile ? json_incref(of->profile) : json_null();
-    return json_put(json_shallow_copy(of->profile), "parts", json_incref(of->parts));
+    json_t *profile = json_shallow_copy(of->profile);
+    profile = of->parts ? json_put(profile, "parts", json_incref(of->parts)) : profile;
+    return all_on ? json_put(profile, "all_on", json_incref(all_on)) : profile;
 }
 
 static json_t *peak_of(const trial *of) {
@@ -76,7 +80,7 @@ json_t *records_of_trials(ledger *book, double baseline_ms, bool all) {
                                    "reason", of->reason, "inherited", of->inherited, "started_s",
                                    of->started_s, "step_ms", ms > 0 ? json_real(ms) : json_null(),
                                    "peak_bytes", peak_of(of), "samples_ms", samples_of(book, i),
-                                   "profile", profile_of(of)));
+                                   "profile", profile_of(book, i)));
     }
     return rows;
 }

@@ -28,7 +28,8 @@ const char *describe_event(const json_t *entry, const json_t *event, char *text,
 json_t *winning_parts(const json_t *entry, const json_t *trials);
 /* Against its first value. */
 double part_saving_ms(const json_t *finding);
-/* Gives an entry that has its contributions `over_switches`, if any parts were searched. */
+/* Gives an entry that has its contributions `over_switches`, if it has parts and every switch on
+ * was timed. */
 autotune_status explain_parts_gain(json_t *entry, const json_t *trials);
 
 /* step_parts.c: gives an entry `step_parts`. */

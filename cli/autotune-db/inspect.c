@@ -174,13 +174,10 @@ static autotune_status print_parts_gain(const json_t *entry) {
     describe_changes(json_object_get(gain, "switches"), json_object_get(entry, "baseline"),
                      switches, sizeof switches);
     text_make_printable(switches);
-    printf("\n%.3fx over %s: %s\n", json_number_at(gain, "speedup"),
-           json_is_true(json_object_get(gain, "all_on")) ? "every switch on"
-                                                         : "these switches alone",
-           switches);
+    printf("\n%.3fx over every switch on: %s\n", json_number_at(gain, "speedup"), switches);
     if (json_array_size(choices) == 0)
         return AUTOTUNE_OK;
-    table list = {.headings = (const char *[]){">GAVE", "PART", "CHOICE", NULL}};
+    table list = {.headings = (const char *[]){">GAVE", "KNOB", "CHOICE", NULL}};
     for (size_t i = 0; i < json_array_size(choices); i++) {
         const json_t *each = json_array_get(choices, i);
         table_add(&list, "%.4fx", json_number_at(each, "speedup"));

@@ -1,4 +1,4 @@
-/* parts_gain.c - what the winner gained over the switches alone, by its parts' times in the step.
+/* parts_gain.c - what the winner gained over every switch on, by its parts' times in the step.
  */
 #include "cli/autotune-db/explanation.h"
 
@@ -42,15 +42,7 @@ static bool has_values(const json_t *config, const json_t *values) {
     return true;
 }
 
-/* The knobs that are no parts, of a trial that has findings. */
-static json_t *switches_of(const json_t *trial) {
-    json_t *switches = json_shallow_copy(json_object_get(trial, "config"));
-    for (size_t f = 0; f < json_array_size(findings_of(trial)); f++)
-        json_object_del(switches, json_text_at(json_array_get(findings_of(trial), f), "knob"));
-    return switches;
-}
-
-/* The first trial of those switches is the one whose parts were then searched. */
+/* The first trial of those switches has the parts at their first values. */
 static const json_t *trial_of_switches(const json_t *trials, const json_t *switches) {
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
@@ -60,32 +52,32 @@ static const json_t *trial_of_switches(const json_t *trials, const json_t *switc
     return NULL;
 }
 
-/* A search's first candidate has each switch at its last value, and the details as they were. */
-static bool are_all_on(const json_t *entry, const json_t *switches) {
-    const json_t *knobs = json_object_get(json_object_get(entry, "space"), "knobs");
-    for (size_t k = 0; k < json_array_size(knobs); k++) {
-        const json_t *values = json_object_get(json_array_get(knobs, k), "values");
-        const char *name = json_text_at(json_array_get(knobs, k), "name");
-        const json_t *value = json_object_get(switches, name);
-        const json_t *plain = json_object_get(json_object_get(entry, "baseline"), name);
-        if (value && plain && !json_equal(value, plain) &&
-            !json_equal(value, json_array_get(values, json_array_size(values) - 1)))
-            return false;
+/* One switch that the winner has otherwise is named; several were not timed apart. */
+static json_t *add_switches(json_t *choices, const json_t *config, const json_t *switches,
+                            double speedup) {
+    const char *knob = NULL;
+    const char *changed = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)switches, knob, value) {
+        if (json_equal(value, json_object_get(config, knob)))
+            continue;
+        if (changed || !json_object_get(config, knob))
+            return add_choice(choices, "(other switches)", "-", speedup);
+        changed = knob;
     }
-    return true;
+    return add_choice(choices, changed, json_text_at(config, changed), speedup);
 }
 
 autotune_status explain_parts_gain(json_t *entry, const json_t *trials) {
-    const json_t *first = NULL;
+    const json_t *config = json_object_get(entry, "config");
     const json_t *contributions = json_object_get(entry, "contributions");
+    json_t *switches =
+        json_object_get(json_object_get(json_array_get(trials, 0), "profile"), "all_on");
+    const json_t *plain = switches ? trial_of_switches(trials, switches) : NULL;
     double best_ms = json_number_at(entry, "best_ms");
-    for (size_t i = json_array_size(trials); i-- > 0;)
-        if (findings_of(json_array_get(trials, i)) && is_timed(json_array_get(trials, i)))
-            first = json_array_get(trials, i);
-    if (!first || !(best_ms > 0))
+    if (!plain || !(best_ms > 0))
         return AUTOTUNE_OK;
     double by_parts = 1;
-    json_t *switches = switches_of(first);
     json_t *choices = json_array();
     for (size_t i = 0; i < json_array_size(contributions); i++) {
         const json_t *each = json_array_get(contributions, i);
@@ -95,13 +87,11 @@ autotune_status explain_parts_gain(json_t *entry, const json_t *trials) {
         choices = add_choice(choices, json_text_at(each, "knob"), json_text_at(each, "to"),
                              json_number_at(each, "speedup"));
     }
-    const json_t *plain = trial_of_switches(trials, switches);
-    bool is_all_on = json_integer_at(plain, "number") == 2 && are_all_on(entry, switches);
-    bool is_same = has_values(json_object_get(entry, "config"), switches);
+    bool is_same = has_values(config, switches);
     double speedup = is_same ? by_parts : json_number_at(plain, "step_ms") / best_ms;
     if (!is_same)
-        choices = add_choice(choices, "(other switches)", "-", speedup / by_parts);
-    json_t *gain = json_pack("{sb so so so}", "all_on", is_all_on, "switches", switches, "speedup",
+        choices = add_switches(choices, config, switches, speedup / by_parts);
+    json_t *gain = json_pack("{sO so so}", "switches", switches, "speedup",
                              json_from_number(speedup), "choices", choices);
     return json_object_set_new(entry, "over_switches", gain) == 0
                ? AUTOTUNE_OK

@@ -4,8 +4,12 @@
 
 #include "base/error.h"
 
+static bool is_traced(const json_t *profile) {
+    return json_object_get(profile, "launches") != NULL;
+}
+
 static void add_profile(table *list, const json_t *profile) {
-    bool known = json_is_object(profile);
+    bool known = is_traced(profile);
     table_add(list, known ? "%.4g" : "-", json_number_at(profile, "busy_ms"));
     table_add(list, known ? "%.0f" : "-", json_number_at(profile, "launches"));
 }
@@ -18,7 +22,7 @@ static autotune_status print_trials(const json_t *trials, json_t *seen) {
     static const char *const traced[] = {">#",       "STATUS",    ">STEP MS",
                                          ">BUSY MS", ">LAUNCHES", ">PEAK MIB",
                                          "CHANGES",  "REASON",    NULL};
-    bool has_profiles = json_is_object(json_object_get(json_array_get(trials, 0), "profile"));
+    bool has_profiles = is_traced(json_object_get(json_array_get(trials, 0), "profile"));
     table list = {.headings = has_profiles ? traced : plain};
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);

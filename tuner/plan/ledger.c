@@ -74,6 +74,7 @@ void ledger_free(ledger *self) {
         json_decref(self->trials[i].doubt);
         json_decref(self->trials[i].inherited_samples);
     }
+    json_decref(self->all_on);
     free(self->trials);
     free(self->blocks);
     free(self->ms);

@@ -100,6 +100,7 @@ typedef struct ledger {
     int era;      /* times from different eras do not compare */
     bool is_traced;
     double step_overhead; /* seconds around a step that its timer leaves out */
+    json_t *all_on; /* every switch on, without the parts; NULL if the space has none of those */
 
     /* From estimate.c. Both are standard deviations of one step's logarithm. */
     double jitter;        /* from one step to the next */

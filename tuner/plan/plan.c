@@ -2,9 +2,9 @@
 
 #include "base/array.h"
 #include "profiler/statistics.h"
-#include "tuner/plan/blocks.h"
 #include "tuner/plan/estimate.h"
 #include "tuner/plan/proof.h"
+#include "tuner/plan/screening.h"
 #include "tuner/plan/standing.h"
 #include "tuner/plan/twin.h"
 
@@ -16,10 +16,10 @@ enum { STEPS_OF_A_PROOF = 50, DOZEN = 12 /* steps, that a candidate may always h
 static const double narrowing_share = 0.4; /* of the budget, at most */
 static const double refining_share = 0.3;
 static const double share_before_compiling = 0.25; /* of the time that is left then, at most */
-static const double wanted_error = 0.03;           /* of a cost that guides the strategy */
 
 autotune_status plan_open(plan *self, terms given, json_t *baseline, bool is_traced) {
     *self = (plan){given, .defended = NONE, .compiling_seconds = INFINITY, .screened = BASELINE,
+
                    .unprovable = LEVELS};
     self->outlook = (outlook){&self->book, given.how ? given.how : effort_for(0),
                               .budget_seconds = given.most_seconds};
@@ -82,59 +82,6 @@ static void size_up(plan *self) {
         if ((self->terms.has_state || !checkpoints[c].needs_state) &&
             (checkpoints[c].is_required || !self->terms.is_live))
             view->checkpoints |= 1U << c;
-}
-
-/* Where the budget holds the whole space, near ties are raced later. In a larger one, the first
- * block's cost has to guide the strategy. */
-static size_t screening_length(const plan *self) {
-    if (!self->proposes || strategy_fits_budget(&self->source.chooser))
-        return 1;
-    double length = ceil(pow(self->book.jitter / wanted_error, 2));
-    return (size_t)fmax(1, fmin(length, (double)self->outlook.how->longest_block));
-}
-
-static bool wants_another_step(const plan *self, const block *first) {
-    const ledger *book = &self->book;
-    const effort *how = self->outlook.how;
-    const double *end = book->ms + first->first + first->count;
-    size_t leader = standing_leader(book);
-    bool is_baseline = first->trial == BASELINE;
-    size_t fewest = is_baseline || how->most_warm_up ? 2 : 1; /* a second shows a warm-up */
-    if (first->count < size_max(fewest, forecast_steps(&self->outlook, first->trial, 1)))
-        return true;
-    double ratio =
-        is_baseline || leader == NONE ? 1 : fmin(end[-1], end[-2]) / estimate_step_ms(book, leader);
-    if (end[-1] * blocks_margin(book) < how->still_falling * end[-2])
-        return first->count <= how->most_warm_up;
-    size_t length = is_baseline ? how->first_block / 2 : screening_length(self);
-    return (is_baseline && first->count < how->first_block) ||
-           (first->count < forecast_steps(&self->outlook, first->trial, length) &&
-            ratio < HOPELESS * blocks_margin(book));
-}
-
-/* A trial's first block grows a step at a time, until its cost is plain. */
-static bool go_on_screening(plan *self, order *next) {
-    const ledger *book = &self->book;
-    if (self->screened == NONE)
-        return false;
-    trial *of = &book->trials[self->screened];
-    bool continues = book->is_open && of->last_block == book->block_count - 1;
-    *next = (order){ORDER_STEP, self->screened, TO_SCREEN, 1, continues};
-    if (self->terms.checks && !of->passed &&
-        (self->screened == BASELINE || self->outlook.how->checks_all))
-        next->kind = ORDER_CHECK;
-    if (of->status == TRIAL_RUNNING &&
-        (!continues || wants_another_step(self, &book->blocks[of->last_block])))
-        return true;
-    uint64_t limit = self->terms.memory_limit_bytes;
-    if (of->status == TRIAL_RUNNING && limit && of->peak_bytes > limit)
-        trial_conclude(of, TRIAL_TOO_LARGE,
-                       "its peak of %.1f MiB is over the memory limit of %.1f MiB",
-                       (double)of->peak_bytes / 0x1p20, (double)limit / 0x1p20);
-    else if (of->status == TRIAL_RUNNING)
-        trial_conclude(of, TRIAL_OK, "timed");
-    self->screened = NONE;
-    return false;
 }
 
 static bool close_pair(const plan *self, order *next) {
@@ -213,12 +160,26 @@ static size_t find_trial(const ledger *book, trial_status status) {
     return NONE;
 }
 
+/* What a winner gains over every switch on can be told only if that was timed. It is not meant to
+ * win, so it may use the time that is kept for another leader's proof. */
+static autotune_status add_yardstick(plan *self, size_t leader, double *spare) {
+    ledger *book = &self->book;
+    trial *added = NULL;
+    double seconds = estimate_block_seconds(book, BASELINE, 2 * screening_steps(self));
+    if (!book->all_on || !self->proposes || leader == NONE || !book->trials[leader].is_confirmed ||
+        self->terms.is_live || self->source.compile_seconds || seconds > self->left)
+        return AUTOTUNE_OK;
+    TRY(proposals_add_all_on(&self->source, book, &added));
+    self->at_hand = added ? book->trial_count - 1 : self->at_hand;
+    *spare = book->trials[self->at_hand].status == TRIAL_WAITING ? self->left : *spare;
+    return AUTOTUNE_OK;
+}
+
 /* What a process died in comes last: if it does so again, the other trials are in the cache. */
 static autotune_status explore(plan *self, double spent, double spare, order *next, bool *found) {
     ledger *book = &self->book;
     size_t length = screening_length(self);
-    size_t steps = size_max(2, forecast_steps(&self->outlook, BASELINE, length));
-    double each = estimate_block_seconds(book, BASELINE, steps);
+    double each = estimate_block_seconds(book, BASELINE, screening_steps(self));
     bool has_one_at_hand = book->trials[self->at_hand].status == TRIAL_WAITING;
     size_t index = has_one_at_hand ? self->at_hand : find_trial(book, TRIAL_WAITING);
     if (index == NONE && self->proposes && !self->is_exhausted) {
@@ -240,7 +201,7 @@ static autotune_status explore(plan *self, double spent, double spare, order *ne
     trial_conclude(&book->trials[index], TRIAL_RUNNING, "begun");
     self->screened = index;
     self->is_proving = false;
-    go_on_screening(self, next);
+    screening_go_on(self, next);
     return AUTOTUNE_OK;
 }
 
@@ -390,6 +351,8 @@ static autotune_status choose(plan *self, double spent, order *next, bool *found
         *found = prove(self, leader, next);
         return AUTOTUNE_OK;
     }
+    if (!*found)
+        TRY(add_yardstick(self, leader, &spare));
     size_t near_tie = *found ? NONE : find_near_tie(self, leader);
     if (!*found && (near_tie == NONE || spent < self->late_at))
         TRY(explore(self, spent, spare, next, found));
@@ -426,7 +389,7 @@ bool plan_go_on(plan *self, double spent_seconds, order *next) {
         self->outlook.budget_seconds - spent_seconds - estimate_block_seconds(book, self->pacer, 0);
     if (self->has_narrowed && self->late_at == 0)
         self->late_at = spent_seconds + share_before_compiling * self->left;
-    bool found = !self->is_over && (go_on_screening(self, next) || close_pair(self, next));
+    bool found = !self->is_over && (screening_go_on(self, next) || close_pair(self, next));
     set_terms(self, next);
     return found;
 }

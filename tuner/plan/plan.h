@@ -46,7 +46,7 @@ typedef struct plan {
     json_t *doubt;    /* why, or NULL */
     bool cut_short;   /* the budget ended the search */
 
-    size_t at_hand; /* the runner may set it: a waiting trial that is cheapest to run next */
+    size_t at_hand; /* a waiting trial to run next; a runner may set it to the cheapest */
 } plan;
 
 /* Takes over the baseline's configuration. The plan must not move. Close it in any case. */

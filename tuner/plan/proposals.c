@@ -1,6 +1,7 @@
 #include "tuner/plan/proposals.h"
 
 #include "search/config.h"
+#include "search/features.h"
 #include "search/neighbour.h"
 
 #include <stdlib.h>
@@ -20,6 +21,26 @@ autotune_status proposals_open(proposals *self, const strategy_kind *kind, uint6
         return AUTOTUNE_ERROR_MEMORY;
     TRY(strategy_open(&self->chooser, kind, self->space, seed));
     return history_add(&self->chooser.past, baseline, 1);
+}
+
+autotune_status proposals_name_all_on(proposals *self, ledger *book) {
+    const autotune_space *space = self->space;
+    point_copy(space, self->point, point_set_at(&self->chooser.past.points, BASELINE));
+    for (size_t k = 0; k < space->knob_count; k++) {
+        const knob *at = &space->knobs[k];
+        breach broken;
+        if (at->is_part || at->shortlisted || knob_is_ordered(at))
+            continue;
+        point_copy(space, self->scratch, self->point);
+        self->scratch[k] = at->choices[at->choice_count - 1];
+        TRY(point_settle(space, self->scratch, &broken));
+        if (!broken.found)
+            point_copy(space, self->point, self->scratch);
+    }
+    for (size_t k = 0; k < space->knob_count; k++)
+        self->point[k] = space->knobs[k].is_part ? POINT_ABSENT : self->point[k];
+    book->all_on = point_to_json(space, self->point);
+    return book->all_on ? AUTOTUNE_OK : OUT_OF_MEMORY("a configuration");
 }
 
 void proposals_close(proposals *self) {
@@ -43,6 +64,17 @@ autotune_status proposals_add(proposals *self, ledger *book, const json_t *confi
     TRY(add_point(self, book));
     *added = &book->trials[book->trial_count - 1];
     return AUTOTUNE_OK;
+}
+
+autotune_status proposals_add_all_on(proposals *self, ledger *book, trial **added) {
+    *added = NULL;
+    point_borrow(self->space, book->all_on, self->point);
+    TRY(point_settle(self->space, self->point, &(breach){0}));
+    json_t *config = point_to_json(self->space, self->point);
+    autotune_status status =
+        config ? proposals_add(self, book, config, added) : OUT_OF_MEMORY("a configuration");
+    json_decref(config);
+    return status;
 }
 
 /* A rejected trial is struck from the strategy's model, however fast it was. */

@@ -30,6 +30,11 @@ void proposals_close(proposals *self);
 /* Adds a waiting trial, unless the configuration is there already or is not in the space. */
 autotune_status proposals_add(proposals *self, ledger *book, const json_t *config, trial **added);
 
+/* Every switch on is what one would set without measuring: each switch at its last value, or at the
+ * baseline's where a rule forbids that. The first call puts it in the ledger, for the second. */
+autotune_status proposals_name_all_on(proposals *self, ledger *book);
+autotune_status proposals_add_all_on(proposals *self, ledger *book, trial **added);
+
 typedef struct allowance {
     size_t trials;  /* that the budget still holds */
     double seconds; /* for compiling one */
