@@ -41,6 +41,20 @@ __attribute__((target("avx512f,avx512bf16"))) static void bf16_avx512(void) {
     MULTIPLY_AND_ADD(__m512, _mm512_dpbf16_ps(sum, (__m512bh)one, (__m512bh)one))
 }
 
+/* The assembly keeps the product inside the loop. */
+__attribute__((target("avx2"))) static inline __m256i add_pairs(__m256i sum, __m256i one) {
+    __asm__ volatile("" : "+v"(one));
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(one, one));
+}
+
+__attribute__((target("avx2"))) static void int16_avx2(void) {
+    MULTIPLY_AND_ADD(__m256i, add_pairs(sum, one))
+}
+
+__attribute__((target("avx512f,avx512vnni"))) static void int16_avx512(void) {
+    MULTIPLY_AND_ADD(__m512i, _mm512_dpwssd_epi32(sum, one, one))
+}
+
 static double best_rate(void (*loop)(void), int products, int threads) {
     double least = INFINITY;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -57,6 +71,10 @@ static void print_rates(int threads) {
         printf("\"fp32\": %.4g", best_rate(fp32_avx512, 16, threads));
     else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         printf("\"fp32\": %.4g", best_rate(fp32_avx2, 8, threads));
+    if (__builtin_cpu_supports("avx512vnni"))
+        printf(", \"int16\": %.4g", best_rate(int16_avx512, 32, threads));
+    else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        printf(", \"int16\": %.4g", best_rate(int16_avx2, 16, threads));
     if (__builtin_cpu_supports("avx512bf16"))
         printf(", \"bf16\": %.4g", best_rate(bf16_avx512, 32, threads));
 }

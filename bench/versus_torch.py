@@ -34,6 +34,7 @@ ROUNDS_ALONE = 5
 TYPES = {
     "fp32": torch.float32,
     "tf32": torch.float32,
+    "int16": torch.float32,
     "bf16": torch.bfloat16,
     "fp16": torch.float16,
 }
@@ -56,7 +57,7 @@ def workload(args: argparse.Namespace) -> list[str]:
 
 def all_on_pins(args: argparse.Namespace) -> list[str]:
     pins = ["compile=max-autotune", "optimizer=fused"]
-    if not args.fp32 and has_bf16(args.device, {"avx512_bf16"}):
+    if args.bf16 and has_bf16(args.device, {"avx512_bf16"}):
         pins.append("precision=bf16")
     if BUILTINS[args.model].takes_images:
         pins.append("layout=nhwc")
@@ -73,7 +74,8 @@ def admit(args: argparse.Namespace, contender: Contender) -> Contender:
 
 def start_ours(args: argparse.Namespace, name: str, mode: str, pins: list[str]) -> Contender:
     command = [str(args.build / "bench" / "step_server"), *workload(args)]
-    command += [f"--pin={pin}" for pin in pins + ["precision=fp32"] * args.fp32]
+    limits = ["precision=fp32"] if args.fp32 else [] if args.bf16 else ["precision!=bf16"]
+    command += [f"--pin={pin}" for pin in pins + limits]
     contender = Contender(name, command, {"AUTOTUNE_MODE": mode})
     if contender.greeting["source"] == "search" and contender.greeting["id"]:
         contender.stop()  # from the cache, it holds none of the search's memory
@@ -173,7 +175,8 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--batch", type=int, help="default: the model's")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each model's batch")
-    parser.add_argument("--fp32", action="store_true", help="both sides, as if there were no bf16")
+    parser.add_argument("--fp32", action="store_true", help="neither side rounds its products")
+    parser.add_argument("--bf16", action=optional, default=True, help="on both sides, if native")
     parser.add_argument("--rounds", type=int, default=60, help="of the final race, at most")
     parser.add_argument("--seconds", type=float, default=40, help="after which it starts no more")
     parser.add_argument(
@@ -201,7 +204,8 @@ def read_arguments() -> argparse.Namespace:
         parser.error("quartiles need 2 rounds or more")
     if args.one_at_a_time is None:
         args.one_at_a_time = args.device == "cuda"
-    if args.amp is None and not args.torch and not args.fp32:
+    args.bf16 &= not args.fp32
+    if args.amp is None and not args.torch and args.bf16:
         args.amp = has_bf16(args.device, {"avx512_bf16", "amx_bf16", "bf16"})
         if not args.amp:
             print("bf16 autocast is skipped: this device has no bf16 instructions (--amp tries it)")
