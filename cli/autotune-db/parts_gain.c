@@ -3,6 +3,7 @@
 #include "cli/autotune-db/explanation.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 static const json_t *findings_of(const json_t *trial) {
     return json_object_get(json_object_get(trial, "profile"), "parts");
@@ -52,20 +53,22 @@ static const json_t *trial_of_switches(const json_t *trials, const json_t *switc
     return NULL;
 }
 
-/* One switch that the winner has otherwise is named; several were not timed apart. */
+/* Where the winner differs in several, they were not timed apart. */
 static json_t *add_switches(json_t *choices, const json_t *config, const json_t *switches,
                             double speedup) {
+    char knobs[256] = "";
+    char values[256] = "";
     const char *knob = NULL;
-    const char *changed = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)switches, knob, value) {
-        if (json_equal(value, json_object_get(config, knob)))
+        const json_t *own = json_object_get(config, knob);
+        const char *joint = *knobs ? ", " : "";
+        if (json_equal(value, own))
             continue;
-        if (changed || !json_object_get(config, knob))
-            return add_choice(choices, "(other switches)", "-", speedup);
-        changed = knob;
+        text_append(knobs, sizeof knobs, "%s%s", joint, knob);
+        text_append(values, sizeof values, "%s%s", joint, own ? json_string_value(own) : "-");
     }
-    return add_choice(choices, changed, json_text_at(config, changed), speedup);
+    return add_choice(choices, knobs, values, speedup);
 }
 
 autotune_status explain_parts_gain(json_t *entry, const json_t *trials) {
