@@ -79,6 +79,12 @@ typedef struct backend {
     unsigned (*channel_block)(void); /* of the blocked layout; NULL if it has none */
 } backend;
 
+/* On the device. Nothing that it holds is needed. */
+typedef struct idle_memory {
+    char *first;
+    size_t size;
+} idle_memory;
+
 /* Where kernels run. */
 struct engine {
     device device;
@@ -87,6 +93,7 @@ struct engine {
     char version[192]; /* of our kernel sources and their libraries: a validator */
     void *context;     /* the back end's own */
     struct kept_upload *uploads;
+    idle_memory lent; /* set by the caller, while kernels are tested alone */
 };
 
 struct kernel {

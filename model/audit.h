@@ -12,6 +12,7 @@ typedef struct audit {
     json_t *passed;       /* kernels, and whole configurations, by name */
     size_t configuration; /* the trainer's latest that is known to have passed */
     engine *engine;       /* which keeps the operands' patterns until the audit ends */
+    idle_memory arena;    /* holds the tests' operands between steps, so that they take no more */
 } audit;
 
 /* Holds each kernel of the trainer's configuration to the reference, unless it has passed before.
@@ -19,7 +20,7 @@ typedef struct audit {
 autotune_status audit_kernels(audit *self, autotune_trainer *trainer);
 
 /* The same for one kernel. */
-autotune_status audit_one(audit *self, const kernel *subject);
+autotune_status audit_one(audit *self, const executor *step, const kernel *subject);
 
 /* Takes a step. A configuration's first also holds its kernels and its update to the reference. */
 autotune_status audit_step(audit *self, autotune_trainer *trainer, const autotune_batch *batch);

@@ -120,7 +120,8 @@ static void audit_record(const visit *self, op_wish *wish) {
     if (!(wish->ms > 0) || isinf(wish->ms) || (record > 0 && wish->ms >= record))
         return;
     for (size_t n = 0; n < self->step->code.instruction_count; n++) {
-        if (self->wishes[n] != wish || audit_one(timer->audit, self->kernels[n]) == AUTOTUNE_OK)
+        if (self->wishes[n] != wish ||
+            audit_one(timer->audit, self->step, self->kernels[n]) == AUTOTUNE_OK)
             continue;
         LOG_WARNING("a kernel is passed over: %s", autotune_last_error());
         wish->ms = INFINITY;

@@ -10,6 +10,7 @@
 #include <string.h>
 
 enum { NOT_A_NUMBER = 0xFF }; /* in each byte, for every type */
+enum { ALIGNMENT = 256 };
 
 static double invent_real(const kernel_problem *problem, const operand_shape *shape,
                           random_stream *random) {
@@ -74,6 +75,18 @@ static autotune_status make_input(operand_set *self, const kernel_problem *probl
     return AUTOTUNE_OK;
 }
 
+static autotune_status find_room(operand_set *self, size_t operand, size_t size) {
+    idle_memory lent = self->engine->lent;
+    if (round_up(size, ALIGNMENT) <= lent.size - self->borrowed) {
+        self->device[operand] = lent.first + self->borrowed;
+        self->borrowed += round_up(size, ALIGNMENT);
+        return AUTOTUNE_OK;
+    }
+    TRY(engine_allocate(self->engine, size, &self->owned[operand]));
+    self->device[operand] = self->owned[operand];
+    return AUTOTUNE_OK;
+}
+
 autotune_status operands_make(operand_set *self, engine *on, const kernel_problem *problem) {
     *self = (operand_set){.engine = on};
     random_stream random = {0};
@@ -82,7 +95,7 @@ autotune_status operands_make(operand_set *self, engine *on, const kernel_proble
         size_t size = operand_size(&self->shapes[i]);
         if (size == 0)
             continue;
-        TRY(engine_allocate(on, size, &self->device[i]));
+        TRY(find_room(self, i, size));
         TRY(self->shapes[i].read
                 ? make_input(self, problem, i, &random)
                 : on->device.kind->fill(&on->device, self->device[i], NOT_A_NUMBER, size));
@@ -102,6 +115,10 @@ void operands_recall(const operand_set *self, size_t operand, void *host) {
 void operands_free(operand_set *self) {
     for (size_t i = 0; i < MOST_OPERANDS; i++) {
         free(self->periods[i]);
-        engine_release(self->engine, self->device[i]);
+        engine_release(self->engine, self->owned[i]);
+    }
+    if (self->borrowed) {
+        device *on = &self->engine->device;
+        on->kind->fill(on, self->engine->lent.first, NOT_A_NUMBER, self->borrowed);
     }
 }

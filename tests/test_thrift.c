@@ -1,5 +1,6 @@
 /* What trades time for memory, and the update that joins its gradient's product. */
 #include "base/random.h"
+#include "model/audit.h"
 #include "model/thrift.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/small_nets.h"
@@ -167,4 +168,31 @@ Test(thrift, a_step_recomputes_only_if_the_limit_leaves_it_too_little_room) {
         autotune_trainer_free(trainer);
     }
     cr_expect_gt(counts[1], counts[0]);
+}
+
+static const device_kind *real_kind;
+static size_t largest_allocation;
+
+static autotune_status allocate_and_note(device *self, size_t size, void **memory) {
+    largest_allocation = size > largest_allocation ? size : largest_allocation;
+    return real_kind->allocate(self, size, memory);
+}
+
+Test(thrift, kernels_are_tested_in_the_idle_arena_which_stays_poisoned) {
+    autotune_trainer *trainer = create(NULL);
+    EXPECT_OK(trainer_configure(trainer, plainest, NULL));
+    const executor *step = &trainer->steps[0].executor;
+    memset(step->arena, 0xFF, step->code.arena_size);
+    real_kind = trainer->engine.device.kind;
+    device_kind watched = *real_kind;
+    watched.allocate = allocate_and_note;
+    trainer->engine.device.kind = &watched;
+    audit tests = {0};
+    EXPECT_OK(audit_kernels(&tests, trainer));
+    cr_expect_gt(json_object_size(tests.passed), 10);
+    cr_expect_lt(largest_allocation, sizeof(float) * BATCH * LENGTH * HIDDEN);
+    for (size_t i = 0; i < step->code.arena_size / sizeof(float); i++)
+        cr_assert(isnan(((const float *)step->arena)[i]));
+    audit_free(&tests);
+    autotune_trainer_free(trainer);
 }
