@@ -61,9 +61,7 @@ static autotune_status warm_kernels(void *user) {
 static autotune_status audit_kernel(audit *self, const kernel *subject, const char *name) {
     self->engine = subject->engine;
     self->passed = self->passed ? self->passed : json_object();
-    subject->engine->lent = self->arena;
     autotune_status status = verify_at_any_size(subject, self->passed);
-    subject->engine->lent = (idle_memory){0};
     if (status == AUTOTUNE_ERROR_MEMORY) /* a model that fills the device may still train */
         LOG_WARNING("a kernel goes untested: %s", autotune_last_error());
     else if (status != AUTOTUNE_OK)
@@ -72,24 +70,28 @@ static autotune_status audit_kernel(audit *self, const kernel *subject, const ch
     return remember(self, name);
 }
 
-static void borrow_arena(audit *self, const executor *step) {
-    self->arena = (idle_memory){step->arena, step->arena ? step->code.arena_size : 0};
+/* Between steps it holds the tests' operands, so that they take no more memory. */
+static idle_memory arena_of(const executor *step) {
+    return (idle_memory){step->arena, step->arena ? step->code.arena_size : 0};
 }
 
 autotune_status audit_one(audit *self, const executor *step, const kernel *subject) {
     char name[AUDITED_NAME_SIZE];
-    borrow_arena(self, step);
-    return json_object_get(self->passed, name_kernel(subject, name))
-               ? AUTOTUNE_OK
-               : audit_kernel(self, subject, name);
+    if (json_object_get(self->passed, name_kernel(subject, name)))
+        return AUTOTUNE_OK;
+    subject->engine->lent = arena_of(step);
+    autotune_status status = audit_kernel(self, subject, name);
+    subject->engine->lent = (idle_memory){0};
+    return status;
 }
 
 autotune_status audit_kernels(audit *self, autotune_trainer *trainer) {
     inspection walk = {self, trainer, json_object()};
-    borrow_arena(self, &trainer->steps[0].executor);
+    trainer->engine.lent = arena_of(&trainer->steps[0].executor);
     autotune_status status = engine_open_together(&trainer->engine, warm_kernels, &walk);
     if (status == AUTOTUNE_OK)
         status = visit_new_kernels(&walk, audit_kernel);
+    trainer->engine.lent = (idle_memory){0};
     json_decref(walk.met);
     return status;
 }

@@ -12,7 +12,6 @@ typedef struct audit {
     json_t *passed;       /* kernels, and whole configurations, by name */
     size_t configuration; /* the trainer's latest that is known to have passed */
     engine *engine;       /* which keeps the operands' patterns until the audit ends */
-    idle_memory arena;    /* holds the tests' operands between steps, so that they take no more */
 } audit;
 
 /* Holds each kernel of the trainer's configuration to the reference, unless it has passed before.
