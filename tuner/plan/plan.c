@@ -19,7 +19,6 @@ static const double share_before_compiling = 0.25; /* of the time that is left t
 
 autotune_status plan_open(plan *self, terms given, json_t *baseline, bool is_traced) {
     *self = (plan){given, .defended = NONE, .compiling_seconds = INFINITY, .screened = BASELINE,
-
                    .unprovable = LEVELS};
     self->outlook = (outlook){&self->book, given.how ? given.how : effort_for(0),
                               .budget_seconds = given.most_seconds};
